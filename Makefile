@@ -1,0 +1,29 @@
+BUILD ?= build
+CFLAGS ?= -O2 -g
+# CI sets WERROR=-Werror; a user's newer compiler may warn without failing the build.
+WARNINGS = -Wall -Wextra $(WERROR)
+# SANITIZE=address,undefined or SANITIZE=thread, with a BUILD folder of its own.
+SANITIZER_FLAGS = $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+
+ENGINE_SOURCES = $(wildcard engine/*.c)
+ENGINE_HEADERS = $(wildcard engine/*.h)
+ENGINE_OBJECTS = $(ENGINE_SOURCES:%.c=$(BUILD)/%.o)
+
+.PHONY: all help clean
+all: $(BUILD)/libh2ws.a ## build the library and both modules
+
+$(BUILD)/engine/%.o: engine/%.c $(ENGINE_HEADERS)
+	@mkdir -p $(@D)
+	$(CC) -std=c11 -fPIC -fvisibility=hidden $(WARNINGS) $(SANITIZER_FLAGS) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
+
+$(BUILD)/libh2ws.a: $(ENGINE_OBJECTS)
+	rm -f $@
+	$(AR) rcs $@ $^
+
+include $(wildcard auto/*.mk)
+
+help: ## list the targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | sort | expand -t 20
+
+clean: ## remove what was built
+	rm -rf $(BUILD)
