@@ -1,0 +1,13 @@
+# auto/lint runs clang-tidy through make, which knows where each host's headers are.
+TIDY_FLAGS = -std=gnu11 -Iengine
+
+tidy/ngx_module/%: TIDY_FLAGS += $(addprefix -isystem ,$(NGINX_INCLUDES))
+tidy/apache_module/%: TIDY_FLAGS += -D_GNU_SOURCE \
+    $(addprefix -isystem ,$(shell $(APXS) -q INCLUDEDIR) $(shell $(APXS) -q APR_INCLUDEDIR))
+
+tidy/%: %
+	clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
+
+.PHONY: lint
+lint: ## run the linters
+	auto/lint
