@@ -1,0 +1,80 @@
+import os
+import re
+import signal
+
+from .host import Host
+
+MODULES = "authz_core mime ssl proxy proxy_http".split()
+
+# One child, so that every client meets the same process.
+ONE_CHILD = """
+    StartServers 1
+    ServerLimit 16
+    ThreadsPerChild 25
+    MaxRequestWorkers 25
+    MinSpareThreads 1
+"""
+
+
+class Apache(Host):
+    """`vhost` goes into the TLS virtual host, and `after` behind it.
+
+    `modules` are further stock modules, such as "rewrite". `tuning` is the MPM's configuration.
+    """
+
+    name = "apache"
+    PROGRAM, MODULE = "/usr/sbin/apache2", "mod_h2ws.so"
+    FOREGROUND, RELOAD = ["-DFOREGROUND"], signal.SIGUSR1
+    QUIET = re.compile(r"^\[[^]]+\] \[\w*:(trace\d|debug|info|notice)\](?!.*exit signal)")
+
+    def __init__(self, *arguments, vhost="", after="", modules=(), mpm="event", tuning=ONE_CHILD,
+                 log_level="info", **options):
+        super().__init__(*arguments, **options)
+        self.vhost, self.after, self.modules = vhost, after, modules
+        self.mpm, self.tuning, self.log_level = mpm, tuning, log_level
+
+    def command(self):
+        return [self.program, "-d", self.dir, "-f", "server.conf"]
+
+    def render(self):
+        stock = [f"mpm_{self.mpm}", *MODULES, *self.modules, *["http2"] * self.native]
+        load = [f"LoadModule {name}_module /usr/lib/apache2/modules/mod_{name}.so"
+                for name in stock]
+        load.append("H2WebSockets on" if self.native else f"LoadModule h2ws_module {self.module}")
+        if os.geteuid() == 0:
+            load += ["User www-data", "Group www-data"]
+        return "\n".join(load) + f"""
+            ServerName localhost
+            PidFile @dir@/pid
+            DefaultRuntimeDir @dir@
+            ErrorLog @dir@/error.log
+            LogLevel warn {"http2" if self.native else "h2ws"}:{self.log_level}
+            CustomLog @dir@/access.log "%h %l %u %t \\"%r\\" %>s %b"
+            TypesConfig /dev/null
+            AddType text/html .html
+            AddType text/plain .txt
+            AddType text/javascript .js
+            AddType application/octet-stream .bin
+            {self.tuning}
+            Listen 127.0.0.1:@port@
+            Listen 127.0.0.1:@plain@
+            Protocols h2 h2c http/1.1
+            KeepAliveTimeout 75
+            DocumentRoot @dir@/www
+            ProxyTimeout {self.proxy_timeout}
+            ProxyPass /app/ http://127.0.0.1:@backend@/app/
+            ProxyPass /ws/ http://127.0.0.1:@backend@/ws/ upgrade=websocket
+            {self.config}
+            <VirtualHost *:@port@>
+                ServerName localhost
+                SSLEngine on
+                SSLCertificateFile @cert:localhost@
+                {self.vhost}
+            </VirtualHost>
+            {self.after}
+        """
+
+    def start(self):
+        # OpenSSL marks a self-signed certificate as a CA's, and the tests resume no sessions.
+        self.expect_log("AH01906", "AH01873")
+        return super().start()

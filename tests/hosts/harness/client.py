@@ -1,0 +1,336 @@
+"""An HTTP/2 client that sends whatever it is told to, and keeps every frame that comes back.
+
+It reads only inside wait() and the calls built on it. It fails on a frame that no server may send:
+one after the stream's end or reset, or one that overdraws a window.
+"""
+import contextlib
+import select
+import socket
+import ssl
+import struct
+import time
+
+import hpack
+
+from . import h2, ws
+from .util import PATIENCE
+
+
+def dial(port, tls=True, alpn=("h2",), name="localhost", address="127.0.0.1", identity=None,
+         receive_buffer=None):
+    """A connected socket. `identity` is a client certificate's PEM file."""
+    sock = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if receive_buffer:
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
+    sock.settimeout(PATIENCE)
+    sock.connect((address, port))
+    if not tls:
+        return sock
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.set_alpn_protocols(alpn)
+    if identity:
+        context.load_cert_chain(identity)
+    return context.wrap_socket(sock, server_hostname=name)
+
+
+class Stream:
+    def __init__(self, client, stream_id):
+        self.client, self.id = client, stream_id
+        self.frames, self.body = [], bytearray()
+        self.interim, self.fields, self.trailers = [], [], None
+        self.ended = False  # END_STREAM came
+        self.error = None  # the code of the RST_STREAM that came
+        self.cancelled = False
+        # What this side has granted and used, apart from the initial windows.
+        self.granted = self.credit = 0
+
+    def __repr__(self):
+        return f"<stream {self.id}: {self.status} {self.frames[-6:]}>"
+
+    @property
+    def headers(self):
+        return dict(self.fields)
+
+    @property
+    def status(self):
+        return int(self.fields[0][1]) if self.fields else None
+
+    @property
+    def over(self):
+        return self.ended or self.error is not None
+
+    @property
+    def room(self):
+        initial = self.client.settings.get(h2.INITIAL_WINDOW_SIZE, h2.DEFAULT_WINDOW)
+        return min(initial + self.credit, self.client.room)
+
+    def of(self, *types):
+        return [frame for frame in self.frames if frame.type in types]
+
+    def wait(self):
+        """Until END_STREAM or RST_STREAM."""
+        self.client.wait(lambda: self.over, f"the end of stream {self.id}")
+        return self
+
+    def wait_head(self):
+        self.client.wait(lambda: self.fields or self.over, f"the response on stream {self.id}")
+        return self
+
+    def send(self, data, end=False, stall=None):
+        """Sends DATA within the windows, and returns how much.
+
+        It stops at a reset, and with `stall` once the windows have been shut for that long.
+        """
+        sent, client = 0, self.client
+        while True:
+            if sent < len(data) and self.room <= 0:
+                if not client.poll(lambda: self.room > 0 or self.error is not None,
+                                   stall or PATIENCE):
+                    assert stall, f"the window of {self} stayed shut"
+                    return sent
+            if self.error is not None:
+                return sent
+            piece = data[sent:sent + min(self.room, h2.FRAME_SIZE)]
+            sent += len(piece)
+            self.credit -= len(piece)
+            client.room -= len(piece)
+            client.send(h2.frame(h2.DATA, end and sent == len(data), self.id, piece))
+            if sent == len(data):
+                return sent
+
+    def send_trailers(self, fields):
+        self.client.send(h2.headers(self.id, self.client.encoder.encode(fields)))
+
+    def grant(self, size):
+        self.granted += size
+        self.client.send(h2.window_update(self.id, size))
+
+    def reset(self, error=h2.CANCEL):
+        self.cancelled = True
+        self.client.send(h2.rst_stream(self.id, error))
+
+    def on_fields(self, fields):
+        if self.fields:
+            self.trailers = dict(fields)
+        elif int(fields[0][1]) < 200:
+            self.interim.append(dict(fields))
+        else:
+            self.fields = fields
+
+    def on_data(self, data):
+        self.body += data
+
+
+class WebSocket(Stream):
+    """`received` holds the WebSocket frames that came. Pings are answered if `answers_pings`."""
+
+    def __init__(self, client, stream_id):
+        super().__init__(client, stream_id)
+        self.received, self.taken, self.answers_pings = ws.Reader(), 0, True
+
+    def on_data(self, data):
+        if self.status != 200:
+            return super().on_data(data)
+        for opcode, payload in self.received.feed(data):
+            if opcode == ws.PING and self.answers_pings:
+                self.send_frame(ws.PONG, payload)
+
+    def send_frame(self, opcode, payload=b"", end=False, **options):
+        self.send(ws.frame(opcode, payload, **options), end)
+
+    def send_close(self, code=1000, end=False):
+        self.send_frame(ws.CLOSE, ws.code(code), end)
+
+    def receive(self):
+        """The next frame but a Ping, as (opcode, payload)."""
+        while True:
+            self.client.wait(lambda: len(self.received.frames) > self.taken or self.over,
+                             f"a WebSocket frame on stream {self.id}")
+            assert len(self.received.frames) > self.taken, f"{self} ended"
+            self.taken += 1
+            if (frame := self.received.frames[self.taken - 1])[0] != ws.PING:
+                return frame
+
+    def echo(self, payload=b"hello"):
+        self.send_frame(ws.BINARY, payload)
+        return self.receive() == (ws.BINARY, payload)
+
+
+class Client:
+    """`window` is each stream's; with `refill` it is given back as data comes."""
+
+    def __init__(self, sock, authority="localhost", window=1 << 24, refill=True, settings=None,
+                 greet=True):
+        self.sock, self.authority, self.window, self.refill = sock, authority, window, refill
+        self.scheme = "https" if isinstance(sock, ssl.SSLSocket) else "http"
+        self.encoder, self.decoder = hpack.Encoder(), hpack.Decoder(1 << 24)
+        self.frames, self.streams, self.settings = [], {}, {}
+        self.goaways = []  # (last id, error)
+        self.next_id, self.room = 1, h2.DEFAULT_WINDOW
+        self.answers_pings, self.closed = True, False
+        self._input, self._block, self._held = bytearray(), b"", None
+        self._received = self._pings = self._pongs = 0
+        if greet:
+            self.send(h2.PREFACE + h2.settings({h2.INITIAL_WINDOW_SIZE: window, **(settings or {})})
+                      + h2.window_update(0, h2.MAX_WINDOW - h2.DEFAULT_WINDOW))
+            self.wait(lambda: self.settings, "the server's SETTINGS")
+
+    def send(self, data):
+        if self._held is None:
+            self.sock.sendall(data)
+        else:
+            self._held.append(data)
+
+    @contextlib.contextmanager
+    def one_write(self):
+        self._held = held = []
+        yield
+        self._held = None
+        self.send(b"".join(held))
+
+    def close(self, abort=False):
+        if abort:
+            self.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.sock.close()
+        self.closed = True
+
+    def new_stream(self, kind=Stream):
+        stream = self.streams[self.next_id] = kind(self, self.next_id)
+        self.next_id += 2
+        return stream
+
+    def head(self, path, method="GET", fields=(), authority=None):
+        return [(":method", method), (":scheme", self.scheme),
+                (":authority", authority or self.authority), (":path", path), *fields]
+
+    def open(self, fields, end=True, kind=Stream):
+        """Opens a stream with exactly these fields."""
+        stream = self.new_stream(kind)
+        self.send(h2.headers(stream.id, self.encoder.encode(fields, huffman=False), end))
+        return stream
+
+    def request(self, path, method="GET", fields=(), body=None, end=True, authority=None):
+        stream = self.open(self.head(path, method, fields, authority), end and body is None)
+        if body is not None:
+            stream.send(body, end)
+        return stream
+
+    def get(self, path, fields=(), authority=None):
+        return self.request(path, fields=fields, authority=authority).wait()
+
+    def post(self, path, body, fields=()):
+        return self.request(path, "POST", fields, body).wait()
+
+    def extended_connect(self, path="/ws/echo", fields=(), protocol="websocket", authority=None):
+        fields = [(":protocol", protocol), ("sec-websocket-version", "13"), *fields]
+        return self.open(self.head(path, "CONNECT", fields, authority), False, WebSocket)
+
+    def websocket(self, path="/ws/echo", fields=(), authority=None):
+        """An open WebSocket."""
+        stream = self.extended_connect(path, fields, authority=authority).wait_head()
+        assert stream.status == 200, f"no WebSocket: {stream}"
+        return stream
+
+    def set_window(self, size):
+        self.window = size
+        self.send(h2.settings({h2.INITIAL_WINDOW_SIZE: size}))
+
+    def sync(self):
+        """Returns once the server has parsed all that was sent."""
+        self._pings += 1
+        self.send(h2.frame(h2.PING, 0, 0, b"sync" + struct.pack(">I", self._pings)))
+        self.wait(lambda: self._pongs == self._pings, "the answer to a PING")
+
+    def wait(self, condition, what="the condition", timeout=PATIENCE):
+        assert self.poll(condition, timeout), (
+            f"{'the connection closed' if self.closed else f'{timeout} s passed'} before {what}; "
+            f"the last frames were {self.frames[-6:]}")
+
+    def wait_closed(self):
+        self.wait(lambda: self.closed, "the end of the connection")
+
+    def idle(self, seconds):
+        self.poll(lambda: False, seconds)
+
+    def poll(self, condition, timeout):
+        """Reads until condition() holds, and returns whether it does."""
+        deadline = time.monotonic() + timeout
+        while not condition():
+            if self.closed or not self._read(deadline - time.monotonic()):
+                return bool(condition())
+        return True
+
+    def _read(self, timeout):
+        poller = select.poll()
+        poller.register(self.sock, select.POLLIN)
+        if timeout < 0 or not poller.poll(timeout * 1000):
+            return False
+        self.sock.setblocking(False)
+        try:
+            data = self.sock.recv(1 << 18)
+        except (BlockingIOError, ssl.SSLWantReadError):
+            return True
+        except OSError:
+            data = b""
+        finally:
+            self.sock.settimeout(PATIENCE)
+        self.closed = not data
+        self._input += data
+        while len(self._input) >= (end := 9 + int.from_bytes(self._input[:3], "big")):
+            frame = h2.Frame(*struct.unpack_from(">BBI", self._input, 3), bytes(self._input[9:end]))
+            del self._input[:end]
+            self.frames.append(frame)
+            # An answer may meet a connection that the server has closed; reading finds that out.
+            with contextlib.suppress(OSError):
+                (self._on_stream_frame if frame.id else self._on_connection_frame)(frame)
+        return True
+
+    def _on_connection_frame(self, frame):
+        if frame.type == h2.SETTINGS and not frame.flags:
+            self.settings.update(struct.iter_unpack(">HI", frame.payload))
+            self.send(h2.frame(h2.SETTINGS, h2.ACK, 0))
+        elif frame.type == h2.PING and frame.flags:
+            self._pongs += frame.payload.startswith(b"sync")
+        elif frame.type == h2.PING and self.answers_pings:
+            self.send(h2.frame(h2.PING, h2.ACK, 0, frame.payload))
+        elif frame.type == h2.WINDOW_UPDATE:
+            self.room += frame.word()
+        elif frame.type == h2.GOAWAY:
+            self.goaways.append((frame.word(0), frame.word(1)))
+
+    def _on_stream_frame(self, frame):
+        stream = self.streams.get(frame.id) or self.streams.setdefault(frame.id,
+                                                                       Stream(self, frame.id))
+        assert stream.error is None, f"{frame} follows RST_STREAM"
+        stream.frames.append(frame)
+        if frame.type == h2.RST_STREAM:
+            stream.error = frame.word()
+        elif frame.type == h2.WINDOW_UPDATE:
+            stream.credit += frame.word()
+        elif frame.type == h2.DATA:
+            self._on_data(stream, frame)
+        else:
+            if frame.type == h2.HEADERS:
+                assert not stream.ended, f"{frame} follows END_STREAM"
+                self._block, self._block_ends = b"", bool(frame.flags & h2.END_STREAM)
+            self._block += frame.payload
+            if frame.flags & h2.END_HEADERS:
+                stream.on_fields([(name.decode("latin-1"), value.decode("latin-1"))
+                                  for name, value in self.decoder.decode(self._block, raw=True)])
+                stream.ended = self._block_ends
+
+    def _on_data(self, stream, frame):
+        assert stream.fields and not stream.ended, f"{frame} is outside a response"
+        stream.ended = bool(frame.flags & h2.END_STREAM)
+        stream.granted -= len(frame.payload)
+        assert not frame.payload or self.window + stream.granted >= 0, f"{frame} overdraws"
+        stream.on_data(frame.payload)
+        if self.refill and -stream.granted > self.window // 2:
+            if not (stream.ended or stream.cancelled):
+                stream.grant(-stream.granted)
+        self._received += len(frame.payload)
+        if self._received > 1 << 30:
+            self.send(h2.window_update(0, self._received))
+            self._received = 0

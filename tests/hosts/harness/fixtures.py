@@ -1,0 +1,77 @@
+"""The pytest side: which hosts a test runs on, and their start and end."""
+import pytest
+
+from .apache import Apache
+from .backend import Backend
+from .nginx import Nginx
+
+HOSTS = {"nginx": Nginx, "apache": Apache}
+
+# configure(nginx=..., apache=..., **for_both): each host's part is text, or a dict of options
+# with the text under "config". Text from several marks is joined.
+configure = pytest.mark.configure
+only = pytest.mark.only
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "configure: options for the host")
+    config.addinivalue_line("markers", "only: the one host that has the feature")
+
+
+def pytest_generate_tests(metafunc):
+    if "kind" in metafunc.fixturenames:
+        mark, file = metafunc.definition.get_closest_marker("only"), metafunc.definition.path.name
+        named = [kind for kind in HOSTS if file.startswith(f"test_{kind}_")]
+        metafunc.parametrize("kind", mark.args if mark else named or HOSTS)
+
+
+def _options(kind, layers):
+    options = {}
+    for layer in layers:
+        own = layer.get(kind, {})
+        shared = {key: value for key, value in layer.items() if key not in HOSTS}
+        for key, value in {**shared, **({"config": own} if isinstance(own, str) else own)}.items():
+            options[key] = f"{options.get(key, '')}\n{value}" if key == "config" else value
+    return options
+
+
+@pytest.fixture
+def backend():
+    with Backend() as server:
+        yield server
+
+
+@pytest.fixture
+def make_host(request, kind, backend):
+    """Makes hosts that are not yet started, from the test's marks and arguments like theirs."""
+    made = request.node.hosts = []
+    marks = [mark.kwargs for mark in request.node.iter_markers("configure")][::-1]
+
+    def make(**layer):
+        options = {"backend_port": backend.port, **_options(kind, [*marks, layer])}
+        made.append(HOSTS[kind](**options))
+        return made[-1]
+
+    yield make
+    problems = [line for host in made if host.dir.exists() for line in host.finish()]
+    if problems:
+        pytest.fail("\n".join(["the host reported:", *problems[:60]]), pytrace=False)
+
+
+@pytest.fixture
+def host(make_host):
+    return make_host().start()
+
+
+@pytest.fixture
+def client(host):
+    return host.connect()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed:
+        for host in getattr(item, "hosts", []):
+            lines = [line for line in host.read("error.log").splitlines() if "notice]" not in line]
+            report.sections.append(("error.log", "\n".join(lines[-30:])))

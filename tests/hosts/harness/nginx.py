@@ -1,0 +1,77 @@
+import re
+import signal
+
+from .host import Host
+
+
+class Nginx(Host):
+    """`main` and `http` go into those contexts, and `listen` onto both listen directives.
+
+    `modules` are files to load first, by name in Debian's folder or by path.
+    """
+
+    name = "nginx"
+    PROGRAM, MODULE = "/usr/sbin/nginx", "ngx_http_h2ws_module.so"
+    FOREGROUND, RELOAD = ["-g", "daemon off;"], signal.SIGHUP
+    QUIET = re.compile(r"^\S+ \S+ \[(debug|info|notice)\]|\"listen \.\.\. http2\" directive is dep")
+
+    def __init__(self, *arguments, main="", http="", listen="", modules=(), processes=1,
+                 log_level="info", **options):
+        super().__init__(*arguments, **options)
+        self.main, self.http, self.listen, self.modules = main, http, listen, modules
+        self.processes, self.log_level = processes, log_level
+
+    def command(self):
+        return [self.program, "-p", self.dir, "-c", "server.conf", "-e", "stderr"]
+
+    def render(self):
+        modules = [name if "/" in name else f"/usr/lib/nginx/modules/{name}.so"
+                   for name in self.modules]
+        if self.module and not self.native:
+            modules.append(self.module)
+        listen = f"{self.listen} http2" if self.native else self.listen
+        return f"""
+            {" ".join(f"load_module {path};" for path in modules)}
+            pid @dir@/pid;
+            error_log @dir@/error.log {self.log_level};
+            worker_processes {self.processes};
+            events {{ worker_connections 1000; }}
+            {self.main}
+            http {{
+                access_log @dir@/access.log;
+                client_body_temp_path @dir@/body;
+                proxy_temp_path @dir@/proxy;
+                fastcgi_temp_path @dir@/fastcgi;
+                uwsgi_temp_path @dir@/uwsgi;
+                scgi_temp_path @dir@/scgi;
+                types {{ text/html html; text/plain txt; text/javascript js; }}
+                default_type application/octet-stream;
+                client_max_body_size 100m;
+                proxy_http_version 1.1;
+                proxy_read_timeout {self.proxy_timeout}s;
+                ssl_protocols TLSv1.2 TLSv1.3;
+                ssl_certificate @cert:localhost@;
+                ssl_certificate_key @cert:localhost@;
+                root @dir@/www;
+                server {{
+                    listen 127.0.0.1:@port@ ssl {listen};
+                    listen 127.0.0.1:@plain@ {listen};
+                    server_name localhost;
+                    {"" if self.native else "h2ws on;"}
+                    location /app/ {{
+                        proxy_pass http://127.0.0.1:@backend@;
+                    }}
+                    location /ws/ {{
+                        proxy_pass http://127.0.0.1:@backend@;
+                        proxy_set_header Upgrade $http_upgrade;
+                        proxy_set_header Connection upgrade;
+                    }}
+                    {self.config}
+                }}
+                {self.http}
+            }}
+        """
+
+    def start(self):
+        self.expect_log(r"is buffered to a temporary file")
+        return super().start()

@@ -1,0 +1,52 @@
+"""Waiting, ports and certificates."""
+import atexit
+import functools
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+
+# Only a failing test waits this long.
+PATIENCE = 20
+
+
+def until(condition, what="the condition", timeout=PATIENCE):
+    """Returns the first true value of condition()."""
+    deadline, pause = time.monotonic() + timeout, 0.002
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.05)
+    return value
+
+
+class Port:
+    """A free port. It stays bound, so that only a server that is told its number can take it."""
+
+    def __init__(self):
+        self.socket = socket.socket()
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.socket.bind(("127.0.0.1", 0))
+        self.number = self.socket.getsockname()[1]
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@functools.cache
+def certificate(name):
+    """The path of a PEM file with a self-signed certificate for `name`, and its key."""
+    folder = tempfile.mkdtemp(prefix="h2ws-cert-")
+    atexit.register(shutil.rmtree, folder)
+    path = f"{folder}/{name}.pem"
+    subprocess.run(
+        ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+         "-nodes", "-days", "2", "-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}",
+         "-keyout", path, "-out", path], check=True, capture_output=True)
+    return path
