@@ -11,6 +11,7 @@ sanitizer report, or an error-log line from `warn` up that it did not allow with
 
 H2WS_NGINX_MODULE, H2WS_APACHE_MODULE  the module files [in build/]; empty for a built-in module
 H2WS_NGINX, H2WS_APACHE                the programs [Debian's]
+H2WS_NGINX_STOCK_MODULES               the folder of that nginx's modules [Debian's]
 H2WS_PRELOAD                           a sanitizer's runtime, to preload into the host
 H2WS_NATIVE=1                          use the hosts' own HTTP/2, to compare
 """

@@ -1,5 +1,8 @@
+import functools
+import os
 import re
 import signal
+import subprocess
 
 from .host import Host
 
@@ -13,7 +16,7 @@ class Nginx(Host):
     name = "nginx"
     PROGRAM, MODULE = "/usr/sbin/nginx", "ngx_http_h2ws_module.so"
     FOREGROUND, RELOAD = ["-g", "daemon off;"], signal.SIGHUP
-    QUIET = re.compile(r"^\S+ \S+ \[(debug|info|notice)\]|\"listen \.\.\. http2\" directive is dep")
+    QUIET = re.compile(r"^\S+ \S+ \[(debug|info|notice)\]")
 
     def __init__(self, *arguments, main="", http="", listen="", modules=(), processes=1,
                  log_level="info", **options):
@@ -21,15 +24,23 @@ class Nginx(Host):
         self.main, self.http, self.listen, self.modules = main, http, listen, modules
         self.processes, self.log_level = processes, log_level
 
+    @functools.cached_property
+    def version(self):
+        said = subprocess.run([self.program, "-v"], capture_output=True, text=True).stderr
+        return tuple(map(int, re.search(r"(\d+)\.(\d+)\.(\d+)", said).groups()))
+
     def command(self):
         return [self.program, "-p", self.dir, "-c", "server.conf", "-e", "stderr"]
 
     def render(self):
-        modules = [name if "/" in name else f"/usr/lib/nginx/modules/{name}.so"
-                   for name in self.modules]
+        folder = os.environ.get("H2WS_NGINX_STOCK_MODULES", "/usr/lib/nginx/modules")
+        modules = [name if "/" in name else f"{folder}/{name}.so" for name in self.modules]
         if self.module and not self.native:
             modules.append(self.module)
-        listen = f"{self.listen} http2" if self.native else self.listen
+        listen, switch = self.listen, "h2ws on;"
+        if self.native:
+            listen, switch = (listen, "http2 on;") if self.version >= (1, 25, 1) else \
+                (f"{listen} http2", "")
         return f"""
             {" ".join(f"load_module {path};" for path in modules)}
             pid @dir@/pid;
@@ -57,7 +68,7 @@ class Nginx(Host):
                     listen 127.0.0.1:@port@ ssl {listen};
                     listen 127.0.0.1:@plain@ {listen};
                     server_name localhost;
-                    {"" if self.native else "h2ws on;"}
+                    {switch}
                     location /app/ {{
                         proxy_pass http://127.0.0.1:@backend@;
                     }}
