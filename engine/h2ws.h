@@ -92,7 +92,7 @@ H2WS_API const char *h2ws_cause_name(h2ws_cause cause);
  */
 typedef struct {
     uint64_t slots[64];
-} h2ws_metrics;
+} __attribute__((aligned(8))) h2ws_metrics;
 
 /* Adds `part` to `total`. The gauges of a part whose writer is not `alive` are left out. */
 H2WS_API void h2ws_metrics_add(h2ws_metrics *total, const h2ws_metrics *part, bool alive);
@@ -170,7 +170,7 @@ H2WS_API int h2ws_conn_set(h2ws_conn *conn, h2ws_option option, uint64_t value);
 H2WS_API int h2ws_match_preface(const void *data, size_t size);
 #define H2WS_PREFACE_SIZE 24
 
-/* Takes all of the input, preface included, split anywhere. H2WS_CLOSED once it is finished. */
+/* Takes all of the input, preface included, split anywhere. H2WS_CLOSED once it takes no more. */
 H2WS_API int h2ws_conn_feed(h2ws_conn *conn, const void *data, size_t size);
 
 typedef struct {
@@ -310,7 +310,7 @@ H2WS_API int h2ws_stream_respond(h2ws_stream *stream, int status, const h2ws_fie
 /*
  * Copies body bytes, and returns how many. If that is short, or H2WS_AGAIN, WRITABLE follows.
  * Nothing is taken while offered bytes wait. Passing a declared Content-Length resets the stream.
- * Where no body is allowed (HEAD, 204, 304), the bytes are taken and dropped.
+ * Where no body is allowed (HEAD, 204, 304), the head ends the response and bytes are dropped.
  */
 H2WS_API ptrdiff_t h2ws_stream_write(h2ws_stream *stream, const void *data, size_t size);
 
@@ -329,7 +329,8 @@ H2WS_API int h2ws_stream_end(h2ws_stream *stream, const h2ws_field *trailers, si
 
 /*
  * Points `data` at the unread bytes, until the next call on this connection, and returns their
- * count. With none: H2WS_AGAIN, H2WS_END, or H2WS_CLOSED if the body was cut short.
+ * count. With none: H2WS_AGAIN, H2WS_END, or H2WS_CLOSED if the body was cut short. The last byte
+ * of a request's declared length waits for END_STREAM, so a length that lies never looks whole.
  *
  * A tunnel gives nothing before it opens, then checked frames and any Close that the engine adds.
  * It gives H2WS_END or H2WS_CLOSED only when the backend's connection is to be closed. If writes
@@ -348,6 +349,9 @@ H2WS_API const h2ws_head *h2ws_stream_trailers(const h2ws_stream *stream);
 
 /* Closes the stream and drops its unsent frames. On a closed stream it does nothing. */
 H2WS_API void h2ws_stream_reset(h2ws_stream *stream, h2ws_error error);
+
+/* The same with CANCEL, for a host whose own timer ran out: the cause is H2WS_CAUSE_TIMEOUT. */
+H2WS_API void h2ws_stream_time_out(h2ws_stream *stream);
 
 H2WS_API bool h2ws_stream_closed(const h2ws_stream *stream);
 
