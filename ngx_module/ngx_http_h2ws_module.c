@@ -1,0 +1,308 @@
+/*
+ * The directives. This module stands before ngx_http_v2_module, so that it sees which http2_*
+ * directives were written before that module fills in its defaults.
+ */
+#include "ngx_http_h2ws.h"
+
+static char *
+ngx_http_h2ws_out_of_range(ngx_conf_t *cf, const char *expected)
+{
+    ngx_str_t *value = cf->args->elts;
+
+    ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                       "invalid value \"%V\" in \"%V\" directive, it must be %s", &value[1],
+                       &value[0], expected);
+    return NGX_CONF_ERROR;
+}
+
+static ngx_flag_t
+ngx_http_h2ws_is_off(ngx_str_t *value)
+{
+    return ngx_strcasecmp(value->data, (u_char *)"off") == 0;
+}
+
+static char *
+ngx_http_h2ws_set_time(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_str_t *value = cf->args->elts;
+    ngx_msec_t *field = (ngx_msec_t *)((char *)conf + cmd->offset);
+
+    if (*field != NGX_CONF_UNSET_MSEC) {
+        return "is duplicate";
+    }
+
+    *field = ngx_http_h2ws_is_off(&value[1]) ? 0 : (ngx_msec_t)ngx_parse_time(&value[1], 0);
+
+    if (*field > NGX_HTTP_H2WS_MAX_OPTION) {
+        return ngx_http_h2ws_out_of_range(cf, "\"off\" or a time of up to 24d, such as \"30s\"");
+    }
+
+    return NGX_CONF_OK;
+}
+
+static char *
+ngx_http_h2ws_set_max_message(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_http_h2ws_loc_conf_t *lcf = conf;
+    ngx_str_t *value = cf->args->elts;
+    off_t size;
+
+    if (lcf->max_message != NGX_CONF_UNSET_SIZE) {
+        return "is duplicate";
+    }
+
+    size = ngx_http_h2ws_is_off(&value[1]) ? 0 : ngx_parse_offset(&value[1]);
+
+    if (size < 0 || size > NGX_HTTP_H2WS_MAX_OPTION) {
+        return ngx_http_h2ws_out_of_range(cf, "\"off\" or a size under 2g, such as \"1m\"");
+    }
+
+    lcf->max_message = (size_t)size;
+    return NGX_CONF_OK;
+}
+
+static char *
+ngx_http_h2ws_set_status(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_http_core_loc_conf_t *clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
+
+    clcf->handler = ngx_http_h2ws_status_handler;
+    return NGX_CONF_OK;
+}
+
+static ngx_conf_num_bounds_t ngx_http_h2ws_streams_bounds = {ngx_conf_check_num_bounds, 1,
+                                                             NGX_HTTP_H2WS_MAX_OPTION};
+
+#define NGX_HTTP_H2WS_SRV (NGX_HTTP_MAIN_CONF | NGX_HTTP_SRV_CONF)
+#define NGX_HTTP_H2WS_LOC (NGX_HTTP_H2WS_SRV | NGX_HTTP_LOC_CONF)
+
+static ngx_command_t ngx_http_h2ws_commands[] = {
+    {ngx_string("h2ws"), NGX_HTTP_H2WS_SRV | NGX_CONF_FLAG, ngx_conf_set_flag_slot,
+     NGX_HTTP_SRV_CONF_OFFSET, offsetof(ngx_http_h2ws_srv_conf_t, enable), NULL},
+
+    {ngx_string("h2ws_websocket"), NGX_HTTP_H2WS_SRV | NGX_CONF_FLAG, ngx_conf_set_flag_slot,
+     NGX_HTTP_SRV_CONF_OFFSET, offsetof(ngx_http_h2ws_srv_conf_t, websocket), NULL},
+
+    {ngx_string("h2ws_strict"), NGX_HTTP_H2WS_SRV | NGX_CONF_FLAG, ngx_conf_set_flag_slot,
+     NGX_HTTP_SRV_CONF_OFFSET, offsetof(ngx_http_h2ws_srv_conf_t, strict), NULL},
+
+    {ngx_string("h2ws_max_concurrent_streams"), NGX_HTTP_H2WS_SRV | NGX_CONF_TAKE1,
+     ngx_conf_set_num_slot, NGX_HTTP_SRV_CONF_OFFSET,
+     offsetof(ngx_http_h2ws_srv_conf_t, max_streams), &ngx_http_h2ws_streams_bounds},
+
+    {ngx_string("h2ws_ping"), NGX_HTTP_H2WS_LOC | NGX_CONF_TAKE1, ngx_http_h2ws_set_time,
+     NGX_HTTP_LOC_CONF_OFFSET, offsetof(ngx_http_h2ws_loc_conf_t, ping), NULL},
+
+    {ngx_string("h2ws_drain"), NGX_HTTP_H2WS_LOC | NGX_CONF_TAKE1, ngx_http_h2ws_set_time,
+     NGX_HTTP_LOC_CONF_OFFSET, offsetof(ngx_http_h2ws_loc_conf_t, drain), NULL},
+
+    {ngx_string("h2ws_max_message"), NGX_HTTP_H2WS_LOC | NGX_CONF_TAKE1,
+     ngx_http_h2ws_set_max_message, NGX_HTTP_LOC_CONF_OFFSET, 0, NULL},
+
+    {ngx_string("h2ws_status"), NGX_HTTP_SRV_CONF | NGX_HTTP_LOC_CONF | NGX_CONF_NOARGS,
+     ngx_http_h2ws_set_status, 0, 0, NULL},
+
+    ngx_null_command};
+
+static void *
+ngx_http_h2ws_create_main_conf(ngx_conf_t *cf)
+{
+    return ngx_pcalloc(cf->pool, sizeof(ngx_http_h2ws_main_conf_t));
+}
+
+static void *
+ngx_http_h2ws_create_srv_conf(ngx_conf_t *cf)
+{
+    ngx_http_h2ws_srv_conf_t *conf = ngx_pcalloc(cf->pool, sizeof(ngx_http_h2ws_srv_conf_t));
+
+    if (conf == NULL) {
+        return NULL;
+    }
+
+    conf->enable = NGX_CONF_UNSET;
+    conf->websocket = NGX_CONF_UNSET;
+    conf->strict = NGX_CONF_UNSET;
+    conf->max_streams = NGX_CONF_UNSET_UINT;
+
+    return conf;
+}
+
+static void *
+ngx_http_h2ws_create_loc_conf(ngx_conf_t *cf)
+{
+    ngx_http_h2ws_loc_conf_t *conf = ngx_pcalloc(cf->pool, sizeof(ngx_http_h2ws_loc_conf_t));
+
+    if (conf == NULL) {
+        return NULL;
+    }
+
+    conf->ping = NGX_CONF_UNSET_MSEC;
+    conf->drain = NGX_CONF_UNSET_MSEC;
+    conf->max_message = NGX_CONF_UNSET_SIZE;
+
+    return conf;
+}
+
+/* A flag, number or size of nginx's own in the current block, or `otherwise`. */
+static ngx_uint_t
+ngx_http_h2ws_setting(ngx_conf_t *cf, ngx_http_conf_ctx_t *ctx, const char *module,
+                      const char *directive, ngx_uint_t otherwise)
+{
+    ngx_uint_t *value = ngx_http_h2ws_find_setting(cf, ctx, module, directive);
+
+    return value && *value != NGX_CONF_UNSET_UINT ? *value : otherwise;
+}
+
+static ngx_uint_t
+ngx_http_h2ws_v2_setting(ngx_conf_t *cf, const char *directive, ngx_uint_t otherwise)
+{
+    return ngx_http_h2ws_setting(cf, cf->ctx, "ngx_http_v2_module", directive, otherwise);
+}
+
+static char *
+ngx_http_h2ws_init_main_conf(ngx_conf_t *cf, void *conf)
+{
+    ngx_http_h2ws_srv_conf_t *scf = ngx_http_conf_get_module_srv_conf(cf, ngx_http_h2ws_module);
+    ngx_http_h2ws_loc_conf_t *lcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_h2ws_module);
+
+    scf->http2_max_streams = ngx_http_h2ws_v2_setting(cf, "http2_max_concurrent_streams", 256);
+    scf->preread_size = ngx_http_h2ws_v2_setting(cf, "http2_body_preread_size", 65535);
+    lcf->chunk_size = ngx_http_h2ws_v2_setting(cf, "http2_chunk_size", 0);
+
+    return NGX_CONF_OK;
+}
+
+static char *
+ngx_http_h2ws_merge_srv_conf(ngx_conf_t *cf, void *parent, void *child)
+{
+    ngx_http_h2ws_main_conf_t *mcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_h2ws_module);
+    ngx_http_h2ws_srv_conf_t *prev = parent;
+    ngx_http_h2ws_srv_conf_t *conf = child;
+
+    conf->http2_max_streams =
+        ngx_http_h2ws_v2_setting(cf, "http2_max_concurrent_streams", prev->http2_max_streams);
+    conf->preread_size =
+        ngx_http_h2ws_v2_setting(cf, "http2_body_preread_size", prev->preread_size);
+
+    ngx_conf_merge_value(conf->enable, prev->enable, 0);
+    ngx_conf_merge_value(conf->websocket, prev->websocket, 1);
+    ngx_conf_merge_value(conf->strict, prev->strict, 0);
+    ngx_conf_merge_uint_value(conf->max_streams, prev->max_streams, conf->http2_max_streams);
+
+    mcf->enabled |= conf->enable;
+
+    return NGX_CONF_OK;
+}
+
+static char *
+ngx_http_h2ws_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
+{
+    ngx_http_h2ws_loc_conf_t *prev = parent;
+    ngx_http_h2ws_loc_conf_t *conf = child;
+
+    conf->chunk_size = ngx_http_h2ws_v2_setting(cf, "http2_chunk_size", prev->chunk_size);
+
+    ngx_conf_merge_msec_value(conf->ping, prev->ping, 0);
+    ngx_conf_merge_msec_value(conf->drain, prev->drain, 0);
+    ngx_conf_merge_size_value(conf->max_message, prev->max_message, 0);
+
+    return NGX_CONF_OK;
+}
+
+static void
+ngx_http_h2ws_init_server(ngx_conf_t *cf, ngx_http_conf_ctx_t *ctx)
+{
+    ngx_http_h2ws_srv_conf_t *scf = ngx_http_get_module_srv_conf(ctx, ngx_http_h2ws_module);
+
+    scf->max_headers =
+        ngx_http_h2ws_setting(cf, ctx, "ngx_http_core_module", "max_headers", NGX_MAX_INT32_VALUE);
+    scf->http2 = ngx_http_h2ws_setting(cf, ctx, "ngx_http_v2_module", "http2", 0);
+    scf->http3 = ngx_http_h2ws_setting(cf, ctx, "ngx_http_v3_module", "http3", 0);
+    scf->http3_hq = ngx_http_h2ws_setting(cf, ctx, "ngx_http_v3_module", "http3_hq", 0);
+
+    ngx_http_h2ws_offer_alpn(ctx);
+}
+
+static ngx_int_t
+ngx_http_h2ws_add_guard(ngx_http_phase_t *phase)
+{
+    ngx_http_handler_pt *handler = ngx_array_push(&phase->handlers);
+
+    if (handler == NULL) {
+        return NGX_ERROR;
+    }
+
+    *handler = ngx_http_h2ws_guard_socket;
+    return NGX_OK;
+}
+
+static ngx_int_t
+ngx_http_h2ws_init(ngx_conf_t *cf)
+{
+    ngx_http_core_main_conf_t *cmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_core_module);
+    ngx_http_h2ws_main_conf_t *mcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_h2ws_module);
+    ngx_http_core_srv_conf_t **servers = cmcf->servers.elts;
+    ngx_uint_t i;
+
+    if (ngx_http_h2ws_add_zone(cf) != NGX_OK || ngx_http_h2ws_add_http2_variable(cf) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    if (!mcf->enabled) {
+        return NGX_OK;
+    }
+
+    for (i = 0; i < cmcf->servers.nelts; i++) {
+        ngx_http_h2ws_init_server(cf, servers[i]->ctx);
+    }
+
+    ngx_http_h2ws_check_ports(cf);
+
+    /* Once a location is found, and again after "if", which may put its own in place. */
+    if (ngx_http_h2ws_add_guard(&cmcf->phases[NGX_HTTP_REWRITE_PHASE]) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    return ngx_http_h2ws_add_guard(&cmcf->phases[NGX_HTTP_PREACCESS_PHASE]);
+}
+
+static ngx_int_t
+ngx_http_h2ws_init_module(ngx_cycle_t *cycle)
+{
+    ngx_http_h2ws_main_conf_t *mcf =
+        ngx_http_cycle_get_module_main_conf(cycle, ngx_http_h2ws_module);
+    ngx_listening_t *ls = cycle->listening.elts;
+    ngx_uint_t i;
+
+    if (mcf == NULL || !mcf->enabled) {
+        return NGX_OK;
+    }
+
+    for (i = 0; i < cycle->listening.nelts; i++) {
+        if (ls[i].handler == ngx_http_init_connection && ls[i].type == SOCK_STREAM) {
+            ls[i].handler = ngx_http_h2ws_accept;
+        }
+    }
+
+    return NGX_OK;
+}
+
+static ngx_http_module_t ngx_http_h2ws_module_ctx = {
+    .preconfiguration = ngx_http_h2ws_add_variables,
+    .postconfiguration = ngx_http_h2ws_init,
+    .create_main_conf = ngx_http_h2ws_create_main_conf,
+    .init_main_conf = ngx_http_h2ws_init_main_conf,
+    .create_srv_conf = ngx_http_h2ws_create_srv_conf,
+    .merge_srv_conf = ngx_http_h2ws_merge_srv_conf,
+    .create_loc_conf = ngx_http_h2ws_create_loc_conf,
+    .merge_loc_conf = ngx_http_h2ws_merge_loc_conf,
+};
+
+ngx_module_t ngx_http_h2ws_module = {
+    NGX_MODULE_V1,
+    .ctx = &ngx_http_h2ws_module_ctx,
+    .commands = ngx_http_h2ws_commands,
+    .type = NGX_HTTP_MODULE,
+    .init_module = ngx_http_h2ws_init_module,
+    .init_process = ngx_http_h2ws_claim_metrics,
+};
