@@ -160,7 +160,7 @@ hw_scheduler_stalled(h2ws_stream *s, uint64_t now)
     }
     /* A stream that only waits for its turn is not stalled, nor is a WebSocket in use. */
     bool shut = s->send_window <= 0 || (c->send_window <= 0 && c->progress_at + timeout <= now);
-    if (shut && (!s->tunnel || s->ended || s->ws->closer || s->ws->host_done)) {
+    if (shut && (!s->tunnel || hw_tunnel_closing(s))) {
         return true;
     }
     s->progress_at = now;

@@ -33,6 +33,7 @@ typedef struct {
     hw_ws_scanner scanner;
     uint64_t messages;
     uint16_t close_due; /* the code of our own Close, which waits for a frame to end */
+    bool inside;        /* a frame has begun to pass, and nothing may be put into it */
     bool closed;        /* a Close has gone this way, and nothing may follow it */
 } hw_ws_way;
 
@@ -228,6 +229,12 @@ static inline bool
 hw_ws_is(const h2ws_stream *s, hw_ws_phase phase)
 {
     return s->ws && s->ws->phase == phase;
+}
+
+static inline bool
+hw_tunnel_closing(const h2ws_stream *s)
+{
+    return s->ws->closer || s->ws->peer_done || s->ws->host_done || s->ended;
 }
 
 #endif

@@ -231,9 +231,7 @@ receive(h2ws_stream *s, h2ws_message *message)
             return result;
         }
     }
-    /* A peer that has ended its side without a Close will not send one. */
-    bool over = size != H2WS_AGAIN || (s->ws->phase == HW_WS_OPEN && s->ws->peer_done);
-    return over ? H2WS_CLOSED : H2WS_AGAIN;
+    return size != H2WS_AGAIN || s->ws->in.closed || s->ws->peer_done ? H2WS_CLOSED : H2WS_AGAIN;
 }
 
 int

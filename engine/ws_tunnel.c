@@ -87,7 +87,7 @@ insert_due(h2ws_stream *s, hw_ws_way *way)
 {
     hw_ws *ws = s->ws;
 
-    if (way->scanner.left) {
+    if (way->inside) {
         return;
     }
     if (way->close_due) {
@@ -186,12 +186,9 @@ check_size(h2ws_stream *s)
     if (limit && ws->in.scanner.message > limit && !ws->in.closed) {
         hw_log_limit(s->conn, HW_LIMIT_MESSAGE, s->id, "sent a WebSocket message over %u bytes",
                      limit);
-        /* The header has not passed, so the host is still between frames. */
-        uint64_t left = ws->in.scanner.left;
-        ws->in.scanner.left = 0;
         close_both_ways(s, HW_WS_TOO_BIG);
-        ws->in.scanner.left = left;
         ws->in.closed = true;
+        hw_raise(s, H2WS_EVENT_READABLE);
     }
 }
 
@@ -214,6 +211,7 @@ relay(h2ws_stream *s, hw_ws_way *way, const uint8_t *data, size_t size)
             check_size(s);
         }
         pass(s, way, &piece, size);
+        way->inside = way->scanner.left;
         if (piece.opcode == H2WS_CLOSE) {
             way->closed = true;
             s->ws->peer_done |= inward;
@@ -246,6 +244,9 @@ void
 hw_tunnel_peer_ended(h2ws_stream *s)
 {
     s->ws->peer_done = true;
+    if (s->ws->endpoint) {
+        hw_raise(s, H2WS_EVENT_READABLE);
+    }
     hw_tunnel_active(s);
     review(s);
 }
@@ -301,8 +302,8 @@ hw_tunnel_after_reset(h2ws_stream *s)
 {
     hw_ws *ws = s->ws;
 
-    if (s->cause == H2WS_CAUSE_PEER_RESET && !ws->endpoint && !ws->in.closed &&
-        !ws->in.scanner.left && !ws->in.scanner.held_size) {
+    if (s->cause == H2WS_CAUSE_PEER_RESET && !ws->endpoint && !ws->in.closed && !ws->in.inside &&
+        !ws->in.scanner.held_size) {
         note_close(s, HW_BY_PEER, HW_WS_GOING_AWAY);
         ws->in.close_due = HW_WS_GOING_AWAY;
         insert_due(s, &ws->in);

@@ -36,10 +36,4 @@ void hw_tunnel_after_reset(h2ws_stream *s);
 /* Restarts the wait of a closing tunnel. */
 void hw_tunnel_active(h2ws_stream *s);
 
-static inline bool
-hw_tunnel_closing(const h2ws_stream *s)
-{
-    return s->ws->closer || s->ws->peer_done || s->ws->host_done || s->ended;
-}
-
 #endif
