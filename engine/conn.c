@@ -147,6 +147,12 @@ h2ws_conn_lost(h2ws_conn *c)
 }
 
 bool
+h2ws_conn_idle(const h2ws_conn *c)
+{
+    return hw_list_empty(&c->streams);
+}
+
+bool
 h2ws_conn_finished(const h2ws_conn *c)
 {
     bool ending = c->dead_input || c->write_closed || c->peer_going || c->stage == HW_GOING;

@@ -266,6 +266,9 @@ H2WS_API void h2ws_conn_write_closed(h2ws_conn *conn);
 /* Reading met the end or failed, or the host gives up. Every stream closes. */
 H2WS_API void h2ws_conn_lost(h2ws_conn *conn);
 
+/* True while no stream is open, counting released ones that still drain. */
+H2WS_API bool h2ws_conn_idle(const h2ws_conn *conn);
+
 /*
  * True when the connection is over and all output has been pulled. Flush it, shut down writing,
  * and discard input for up to H2WS_LINGER milliseconds so that the GOAWAY arrives.
