@@ -26,6 +26,9 @@ class Apache(Host):
     PROGRAM, MODULE = "/usr/sbin/apache2", "mod_h2ws.so"
     FOREGROUND, RELOAD = ["-DFOREGROUND"], signal.SIGUSR1
     QUIET = re.compile(r"^\[[^]]+\] \[\w*:(trace\d|debug|info|notice)\](?!.*exit signal)")
+    BACKEND_FAILED = r"\[proxy\w*:(error|warn)\]|\[h2ws:(error|warn)\].*backend"
+    UPLOAD_FAILED = r"AH01095|AH01097|AH02608|AH02609"
+    LIMIT = r"\[h2ws:warn\]"
 
     def __init__(self, *arguments, vhost="", after="", modules=(), mpm="event", tuning=ONE_CHILD,
                  log_level="info", **options):

@@ -196,6 +196,14 @@ class Client:
         self.sock.close()
         self.closed = True
 
+    def hang_up(self):
+        """Closes so that all that was sent arrives; close() would reset over unread input."""
+        self.sock.shutdown(socket.SHUT_WR)
+        with contextlib.suppress(ConnectionError):
+            while self.sock.recv(1 << 18):
+                pass
+        self.close()
+
     def new_stream(self, kind=Stream):
         stream = self.streams[self.next_id] = kind(self, self.next_id)
         self.next_id += 2
@@ -237,11 +245,15 @@ class Client:
         self.window = size
         self.send(h2.settings({h2.INITIAL_WINDOW_SIZE: size}))
 
+    def try_sync(self):
+        self._pings += 1
+        with contextlib.suppress(OSError):
+            self.send(h2.frame(h2.PING, 0, 0, b"sync" + struct.pack(">I", self._pings)))
+        return self.poll(lambda: self._pongs == self._pings, PATIENCE)
+
     def sync(self):
         """Returns once the server has parsed all that was sent."""
-        self._pings += 1
-        self.send(h2.frame(h2.PING, 0, 0, b"sync" + struct.pack(">I", self._pings)))
-        self.wait(lambda: self._pongs == self._pings, "the answer to a PING")
+        assert self.try_sync(), f"no answer to a PING; the last frames were {self.frames[-6:]}"
 
     def wait(self, condition, what="the condition", timeout=PATIENCE):
         assert self.poll(condition, timeout), (

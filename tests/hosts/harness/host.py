@@ -12,6 +12,7 @@ from pathlib import Path
 
 from .backend import pattern
 from .client import Client, dial
+from .http1 import Http1WebSocket
 from .util import PATIENCE, ROOT, Port, certificate, until
 
 FILES = {"empty.bin": b"", "small.bin": pattern(1000), "large.bin": pattern(1 << 20),
@@ -160,6 +161,9 @@ class Host:
         self.clients.append(connection)
         return connection
 
+    def http1_websocket(self, path="/ws/echo", tls=True, **options):
+        return Http1WebSocket(self.http1(tls).sock, path, **options)
+
     def url(self, path, tls=True):
         return f"https://127.0.0.1:{self.port}{path}" if tls else \
             f"http://127.0.0.1:{self.plain}{path}"
@@ -184,6 +188,14 @@ class Host:
         except FileNotFoundError:
             return []
 
+    def worker_of(self, sock):
+        """The process at the other end of a client's socket."""
+        ends = [f"0100007F:{end[1]:04X}" for end in (sock.getpeername(), sock.getsockname())]
+        rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines())
+        link = next(f"socket:[{row[9]}]" for row in rows if row[1:3] == ends)
+        return next(pid for pid in self.workers() for fd in Path(f"/proc/{pid}/fd").iterdir()
+                    if os.path.realpath(fd).endswith(link))
+
     def _sum(self, measure):
         total = 0
         for pid in self.workers():
@@ -198,6 +210,11 @@ class Host:
     def memory(self):
         """Bytes of anonymous memory in the workers."""
         return self._status("RssAnon") << 10
+
+    def assert_memory_within(self, before, bound):
+        """A sanitizer's own memory would drown the host's, so this holds only without one."""
+        grown = self.memory() - before
+        assert grown < bound or os.environ.get("H2WS_PRELOAD"), f"memory grew by {grown >> 10} KiB"
 
     def threads(self):
         return self._status("Threads")

@@ -17,6 +17,9 @@ class Nginx(Host):
     PROGRAM, MODULE = "/usr/sbin/nginx", "ngx_http_h2ws_module.so"
     FOREGROUND, RELOAD = ["-g", "daemon off;"], signal.SIGHUP
     QUIET = re.compile(r"^\S+ \S+ \[(debug|info|notice)\]")
+    BACKEND_FAILED = r"\[error\].* upstream: "
+    UPLOAD_FAILED = BACKEND_FAILED
+    LIMIT = r"\[warn\](?!.*temporary file)"
 
     def __init__(self, *arguments, main="", http="", listen="", modules=(), processes=1,
                  log_level="info", **options):

@@ -1,7 +1,10 @@
-"""Waiting, ports and certificates."""
+"""Waiting, processes, ports and certificates."""
 import atexit
+import contextlib
 import functools
+import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -22,6 +25,34 @@ def until(condition, what="the condition", timeout=PATIENCE):
         time.sleep(pause)
         pause = min(pause * 1.5, 0.05)
     return value
+
+
+def settled(measure, pause=0.4):
+    """The value of measure(), once it is not 0 and has stopped changing."""
+    def twice_the_same():
+        first = measure()
+        time.sleep(pause)
+        return first == measure() and first
+    return until(twice_the_same, "a value to settle")
+
+
+def run(*command, timeout=3 * PATIENCE, **options):
+    """The output of a command that must succeed."""
+    result = subprocess.run(command, capture_output=True, timeout=timeout, **options)
+    assert result.returncode == 0, f"{command[0]}: {result.stderr} {result.stdout[-1000:]}"
+    return result.stdout
+
+
+@contextlib.contextmanager
+def running(*command, **options):
+    """A process that ends, with its children, when the block does."""
+    process = subprocess.Popen(command, start_new_session=True, **options)
+    try:
+        yield process
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
 
 
 class Port:
@@ -45,8 +76,7 @@ def certificate(name):
     folder = tempfile.mkdtemp(prefix="h2ws-cert-")
     atexit.register(shutil.rmtree, folder)
     path = f"{folder}/{name}.pem"
-    subprocess.run(
-        ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-         "-nodes", "-days", "2", "-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}",
-         "-keyout", path, "-out", path], check=True, capture_output=True)
+    run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+        "-nodes", "-days", "2", "-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}",
+        "-keyout", path, "-out", path)
     return path

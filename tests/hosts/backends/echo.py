@@ -1,0 +1,23 @@
+"""Usage: echo.py PORT. Echoes, closes on "close", and prints each socket's path and close code."""
+import asyncio
+import contextlib
+import sys
+
+import websockets
+
+
+async def echo(socket):
+    with contextlib.suppress(websockets.ConnectionClosed):
+        async for message in socket:
+            await (socket.close(4001, "bye") if message == "close" else socket.send(message))
+    await socket.wait_closed()
+    print(socket.path, socket.close_code, flush=True)
+
+
+async def main():
+    async with websockets.serve(echo, "127.0.0.1", int(sys.argv[1]), max_size=None,
+                                subprotocols=["chat"]):
+        await asyncio.Future()
+
+
+asyncio.run(main())

@@ -1,0 +1,106 @@
+"""The access-log variables, and what the error log says."""
+import pytest
+
+from harness import h2, ws
+from harness.fixtures import configure
+
+NAMES = ["stream_id", "end_reason", "ended_by", "ws_close_code", "ws_messages_in",
+         "ws_messages_out", "ws_bytes_in", "ws_bytes_out"]
+CUTS = {
+    "peer_reset": ("client", lambda stream: stream.reset()),
+    "connection_lost": ("client", lambda stream: stream.client.close()),
+    "stream_error": ("server", lambda stream: stream.client.send(h2.window_update(1, 0))),
+    "connection_error": ("server", lambda stream: stream.client.send(h2.window_update(0, 0))),
+}
+
+pytestmark = configure(
+    nginx=dict(config="proxy_buffering off; h2ws_max_message 1k;",
+               http=f"log_format ends '$uri {' '.join(f'$h2ws_{name}' for name in NAMES)}';"
+                    "access_log @dir@/ends.log ends;"),
+    apache="H2WSMaxMessage 1024\nCustomLog @dir@/ends.log "
+           f"\"%U {' '.join(f'%{{H2WS_{name.upper()}}}e' for name in NAMES)}\"")
+
+
+def logged(host, path):
+    line, = host.wait_log(f"^{path} ", "ends.log")
+    return line.split()[1:]
+
+
+def test_a_request(host, client):
+    client.get("/empty.bin")
+    client.get("/small.bin")
+    assert logged(host, "/small.bin") == ["3", "complete", "server", *"-----"]
+
+
+def test_http1_leaves_the_variables_empty(host):
+    connection = host.http1()
+    connection.request("GET", "/small.bin")
+    connection.getresponse().read()
+    assert logged(host, "/small.bin") == ["-"] * 8
+
+
+@pytest.mark.parametrize("path", ["/large.bin", "/app/download"])
+@pytest.mark.parametrize("reason", CUTS)
+def test_a_download_that_is_cut_short(host, path, reason):
+    who, end = CUTS[reason]
+    end(host.connect(window=100, refill=False).request(path).wait_head())
+    assert logged(host, path)[1:3] == [reason, who]
+
+
+def test_a_truncated_response(host, client, backend):
+    host.expect_log(host.BACKEND_FAILED)
+    backend.routes["cut"] = lambda visit: visit.start_chunks(then=b"3\r\nabc\r\n")
+    client.get("/app/cut")
+    assert logged(host, "/app/cut")[1:3] == ["host_reset", "server"]
+
+
+def test_a_websockets_messages_and_bytes(host, client, backend):
+    websocket = client.websocket("/ws/sink")
+    visit = backend.visit("/ws/sink")
+    websocket.send_frame(ws.TEXT, b"one")
+    websocket.send_frame(ws.TEXT, b"tw", last=False)
+    websocket.send_frame(ws.PING)
+    websocket.send_frame(ws.CONTINUATION, b"o")
+    visit.send_frame(ws.BINARY, bytes(5000))
+    websocket.send_close(4000)
+    visit.wait_frames(5)
+    visit.send_frame(ws.CLOSE, ws.code(4000))
+    assert logged(host, "/ws/sink") == ["1", "complete", "client", "4000", "2", "1",
+                                        str(len(visit.raw)), "5008"]
+
+
+def test_why_a_websocket_ended(host, client, backend):
+    host.expect_log(host.LIMIT)
+    endings = {
+        ("complete", "backend", "4001"): lambda _, visit: visit.send_frame(ws.CLOSE, ws.code(4001)),
+        ("peer_reset", "client", "1001"): lambda websocket, _: websocket.reset(),
+        ("ws_no_close", "backend", "-"): lambda _, visit: visit.close(),
+        ("ws_error", "server", "1002"): lambda websocket, _: websocket.send_frame(3),
+        ("ws_too_big", "server", "1009"): lambda websocket, _: websocket.send_frame(2, bytes(2000)),
+    }
+    for number, (expected, end) in enumerate(endings.items()):
+        path = f"/ws/{number}/sink"
+        websocket = client.websocket(path)
+        end(websocket, backend.visit(path))
+        client.wait(lambda: websocket.received.frames or websocket.over or websocket.cancelled)
+        if websocket.received.frames:
+            websocket.send_close(end=True)
+        assert tuple(logged(host, path)[1:4]) == expected
+
+
+@configure(log_level="debug")
+def test_debug_logging_traces_each_frame(host, client):
+    websocket = client.websocket()
+    assert websocket.echo(b"secret")
+    websocket.reset()
+    host.wait_log("RST_STREAM stream=1 .*error=CANCEL")
+    assert len(host.lines("HEADERS stream=1 ")) == len(host.lines("DATA stream=1 ")) == 2
+    assert not host.lines("secret")
+
+
+def test_a_fault_of_the_client_is_named_without_its_text(host, client):
+    client.get("/small.bin", [("x-a", "1\r\nforged line \x1b[2J")])
+    client.send(h2.frame(h2.RST_STREAM, 0, 1, b"abc"))
+    assert len(host.wait_log(r"info\].*client .*RST_STREAM.* 3")) == 1
+    assert len(host.lines(r"info\].*client .* on stream 1")) >= 1
+    assert not host.lines("^forged|\x1b")

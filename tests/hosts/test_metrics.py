@@ -1,0 +1,98 @@
+"""The Prometheus page."""
+import collections
+import contextlib
+import os
+import signal
+
+from harness import h2, ws
+from harness.fixtures import configure
+from harness.util import run, until
+
+pytestmark = configure(
+    nginx=dict(config="location = /metrics { h2ws_status; }", processes=3, listen="reuseport"),
+    apache=dict(config="<Location /metrics>\nSetHandler h2ws-status\n</Location>",
+                tuning="StartServers 3\nThreadsPerChild 4\nMinSpareThreads 12\n"))
+
+
+def scrape(host):
+    """Over HTTP/1.1, which the figures do not count."""
+    with contextlib.closing(host.http1(tls=False)) as connection:
+        connection.request("GET", "/metrics")
+        lines = connection.getresponse().read().decode().splitlines()
+    return {name.removeprefix("h2ws_"): int(value)
+            for name, value in (line.split() for line in lines if not line.startswith("#"))}
+
+
+def expect(host, figures):
+    with contextlib.suppress(AssertionError):
+        until(lambda: figures.items() <= scrape(host).items())
+    assert {name: value for name, value in scrape(host).items() if name in figures} == figures
+
+
+def websockets_by_worker(host, count):
+    found = collections.defaultdict(list)
+    while sum(map(len, found.values())) < count or len(found) < 2:
+        websocket = host.connect(tls=False).websocket()
+        found[host.worker_of(websocket.client.sock)].append(websocket)
+    return found, sum(map(len, found.values()))
+
+
+def test_promtool_accepts_the_page(client):
+    client.websocket()
+    response = client.get("/metrics")
+    assert response.headers["content-type"].startswith("text/plain; version=0.0.4")
+    assert b"\nh2ws_websockets_open 1\n" in response.body
+    run("promtool", "check", "metrics", input=response.body)
+    assert client.request("/metrics", "HEAD").wait().status == 200
+
+
+@configure(nginx="h2ws_max_message 1k;", apache="H2WSMaxMessage 1024")
+def test_each_event_is_counted_once(host):
+    host.expect_log(host.LIMIT)
+    assert set(scrape(host).values()) == {0}
+    client = host.connect()
+    client.get("/small.bin")
+    reloaded, oversize, _ = (client.websocket() for _ in range(3))
+    expect(host, {"connections_open": 1, "streams_open": 3, "websockets_open": 3})
+    reloaded.reset()
+    oversize.send_frame(ws.BINARY, bytes(2000))
+    oversize.receive()
+    oversize.send_close(1009, end=True)
+    client.get("/small.bin", [("connection", "close")])
+    oversize.wait()
+    client.close()
+    host.connect().send(h2.frame(h2.DATA, 0, 0))
+    expect(host, {
+        "connections_open": 0, "streams_open": 0, "websockets_open": 0, "connections_total": 2,
+        "connection_errors_total": 1, "streams_total": 5, "websockets_total": 3,
+        'streams_closed_total{cause="complete"}': 2, 'streams_closed_total{cause="peer_reset"}': 1,
+        'streams_closed_total{cause="stream_error"}': 1,
+        'streams_closed_total{cause="connection_lost"}': 1,
+        'resets_total{direction="received"}': 1, 'resets_total{direction="sent"}': 1,
+        'refusals_total{limit="message_size"}': 1})
+
+
+def test_figures_span_workers_and_reloads(host):
+    found, count = websockets_by_worker(host, 12)
+    expect(host, {"websockets_open": count, "connections_open": count})
+    host.reload()
+    host.reload()
+    host.connect().websocket()
+    expect(host, {"websockets_open": count + 1, "websockets_total": count + 1})
+    for websockets in found.values():
+        for websocket in websockets:
+            websocket.client.close()
+    host.wait_exit(found)
+    expect(host, {"websockets_open": 1, "websockets_total": count + 1})
+
+
+def test_a_dead_workers_gauges_go_and_its_counters_stay(host):
+    host.expect_log("exited on signal 9", r"exit signal Killed")
+    found, count = websockets_by_worker(host, 12)
+    worker, lost = found.popitem()
+    os.kill(worker, signal.SIGKILL)
+    host.wait_exit([worker])
+    expect(host, {"websockets_open": count - len(lost), "websockets_total": count})
+    for _ in range(12):
+        host.connect().websocket()
+    expect(host, {"websockets_open": count - len(lost) + 12, "websockets_total": count + 12})

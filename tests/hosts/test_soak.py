@@ -1,0 +1,157 @@
+"""Mixed traffic with resets, lost connections, killed backends and reloads, checked byte by byte.
+
+It runs for SOAK_SECONDS. Reloads fall in the first third only: each replaces the workers, which
+would hide a leak. What the last workers hold is compared between the end of the second third and
+the end of the run.
+"""
+import collections
+import os
+import random
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import h2, ws
+from harness.backend import chunk, digest, pattern
+from harness.fixtures import configure
+from harness.host import FILES
+from harness.programs import ECHO_SERVERS, Program
+from harness.util import settled
+
+SECONDS = float(os.environ.get("SOAK_SECONDS", 6))
+USERS, PAUSE = 4, 0.15
+
+
+def size(rng):
+    return int(2 ** rng.uniform(0, 18))
+
+
+# Each kind of traffic opens one stream and yields it; then it finishes the stream and checks it.
+
+def file(client, rng):
+    name = rng.choice(list(FILES))
+    yield (stream := client.request(f"/{name}"))
+    assert stream.wait().ended and stream.body == FILES[name]
+
+
+def download(client, rng):
+    wanted = size(rng)
+    yield (stream := client.request(f"/app/download?size={wanted}{rng.choice(['', '&chunked=1'])}"))
+    assert stream.wait().ended and stream.body == pattern(wanted)
+
+
+def upload(client, rng):
+    body = rng.randbytes(size(rng))
+    fields = rng.choice([[], [("content-length", str(len(body)))]])
+    yield (stream := client.request("/app/sum", "POST", fields, end=False))
+    stream.send(body, end=True)
+    assert stream.wait().body == digest(body)
+
+
+def cancelled_download(client, rng):
+    yield (stream := client.request(rng.choice(["/large.bin", "/app/download?size=900000"])))
+    stream.reset()
+    client.sync()
+    assert stream.body == pattern(len(stream.body))
+
+
+def cancelled_upload(client, rng):
+    yield (stream := client.request("/app/sum", "POST", end=False))
+    stream.send(bytes(size(rng)))
+    stream.reset()
+
+
+def truncated_download(client, rng):
+    yield (stream := client.request("/app/truncate"))
+    assert not stream.wait().ended and stream.body == pattern(len(stream.body))
+
+
+def websocket(client, rng):
+    yield (stream := client.extended_connect())
+    assert all(stream.echo(rng.randbytes(size(rng))) for _ in range(3))
+    if rng.random() < 0.5:
+        stream.reset()
+    else:
+        stream.send_close(end=rng.random() < 0.5)
+        assert stream.wait().ended and stream.received.close_codes == [1000]
+
+
+def websocket_to_a_mortal_backend(client, rng):
+    yield (stream := client.extended_connect("/mortal/"))
+    if stream.wait_head().status not in (502, 503):
+        stream.send_frame(ws.BINARY, payload := rng.randbytes(size(rng)))
+        client.wait(lambda: stream.received.frames or stream.over)
+        assert all(frame == (ws.BINARY, payload) or frame[0] == ws.CLOSE
+                   for frame in stream.received.frames)
+
+
+TRAFFIC = [file, download, upload, cancelled_download, cancelled_upload, truncated_download,
+           websocket, websocket_to_a_mortal_backend]
+
+
+def burst(client, rng, counts):
+    """Runs several streams at once, but for those that a reload's GOAWAY turns away."""
+    jobs = [rng.choice(TRAFFIC)(client, rng) for _ in range(rng.randint(1, 6))]
+    with client.one_write():
+        streams = [next(job) for job in jobs]
+    if not client.try_sync() or client.goaways:
+        client.wait(lambda: len(client.goaways) == 2, "the last GOAWAY")
+    for job, stream in zip(jobs, streams):
+        if len(client.goaways) < 2 or stream.id <= client.goaways[1][0]:
+            next(job, None)
+            counts[job.__name__] += 1
+    assert all(error == h2.NO_ERROR for _, error in client.goaways)
+
+
+def user(host, seed, stop):
+    rng, counts = random.Random(seed), collections.Counter()
+    while not stop.wait(PAUSE):
+        client = host.connect(tls=rng.random() < 0.5, window=rng.choice([5000, 65535, 1 << 24]))
+        for _ in range(rng.randint(1, 10)):
+            burst(client, rng, counts)
+            if client.poll(lambda: client.goaways, rng.uniform(0, PAUSE)) or stop.is_set():
+                break
+        client.close(abort=rng.random() < 0.5)
+        on_http1 = host.http1_websocket(tls=rng.random() < 0.5)
+        assert on_http1.echo(rng.randbytes(size(rng)))
+        on_http1.sock.close()
+        counts.update(connection=2, http1_websocket=1)
+    return counts
+
+
+def phase(host, backend, seed, reloads):
+    """A third of the run. Returns the memory and descriptors held at rest."""
+    stop, counts, end = threading.Event(), collections.Counter(), time.monotonic() + SECONDS / 3
+    with ThreadPoolExecutor(USERS) as pool:
+        users = [pool.submit(user, host, seed + number, stop) for number in range(USERS)]
+        try:
+            while time.monotonic() < end and not any(each.done() for each in users):
+                with Program(*ECHO_SERVERS["python-websockets"], port=host.ports["mortal"]):
+                    time.sleep(min(5, SECONDS / 10))
+                    counts.update(killed_backend=1, reload=reloads)
+                    if reloads:
+                        host.wait_exit(host.reload())
+                backend.visits[:] = [visit for visit in backend.visits if not visit.gone]
+        finally:
+            stop.set()
+        counts = sum((each.result() for each in users), counts)
+    descriptors = settled(host.descriptors)
+    print(f"{host.name}: {host.memory() >> 10} KiB and {descriptors} descriptors at rest after",
+          ", ".join(f"{count} {name}" for name, count in sorted(counts.items())))
+    return host.memory(), descriptors
+
+
+@configure(nginx="""
+    proxy_buffering off;
+    location /mortal/ {
+        proxy_pass http://127.0.0.1:@port:mortal@;
+        proxy_set_header Upgrade $http_upgrade;
+        proxy_set_header Connection upgrade;
+    }""", apache="ProxyPass /mortal/ ws://127.0.0.1:@port:mortal@/ retry=0")
+def test_soak(host, backend):
+    host.expect_log(host.BACKEND_FAILED, host.UPLOAD_FAILED)
+    backend.routes["truncate"] = lambda visit: visit.start_chunks(then=chunk(pattern(20000)))
+    phase(host, backend, 100, reloads=True)
+    memory, descriptors = phase(host, backend, 200, reloads=False)
+    assert phase(host, backend, 300, reloads=False)[1] <= descriptors
+    host.assert_memory_within(memory, 4 << 20)
