@@ -249,7 +249,7 @@ ngx_http_h2ws_turn(ngx_event_t *turn)
     }
 
     /* A response outlives its request while the socket or a window holds it back. */
-    if (idle && !c->reusable && h2c->unsent == NULL) {
+    if (idle && !c->reusable && h2c->unsent == NULL && h2ws_conn_idle(h2c->engine)) {
         ngx_reusable_connection(c, 1);
     }
 }
