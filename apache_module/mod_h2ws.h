@@ -1,0 +1,365 @@
+/*
+ * mod_h2ws: the h2ws engine in Apache httpd.
+ *
+ * An MPM thread accepts a connection and finishes its TLS handshake. The connection then leaves
+ * the MPM (detach.c) for the child's one loop thread (loop.c), which alone touches sockets (link.c)
+ * and the engine (session.c). Each request is a task that a worker (workers.c) runs on a secondary
+ * connection (request.c); task.h is all that the two threads share. A proxied WebSocket leaves its
+ * worker after the handshake (proxy.c), and the loop relays it (tunnel.c).
+ */
+#ifndef MOD_H2WS_H
+#define MOD_H2WS_H
+
+#include <semaphore.h>
+#include <stdatomic.h>
+
+#include <httpd.h>
+#include <http_config.h>
+#include <http_connection.h>
+#include <http_core.h>
+#include <http_log.h>
+#include <http_main.h>
+#include <http_protocol.h>
+#include <http_request.h>
+#include <scoreboard.h>
+#include <apr_poll.h>
+#include <apr_strings.h>
+
+#include "h2ws.h"
+
+#if !AP_MODULE_MAGIC_AT_LEAST(20120211, 129) || AP_SERVER_MINORVERSION_NUMBER != 4
+#error "mod_h2ws needs httpd 2.4.58 or a later 2.4; name its apxs with make APXS=..."
+#endif
+
+extern __attribute__((visibility("default"))) module h2ws_module;
+APLOG_USE_MODULE(h2ws);
+
+#define H2A_OWNER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define H2A_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define H2A_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+typedef struct h2a_task h2a_task;
+typedef struct h2a_link h2a_link;
+
+/* ---- Rings and buffers ---- */
+
+/* Work for a thread. A ring of jobs has one more job as its head; `next` is NULL outside one. */
+typedef struct h2a_job {
+    struct h2a_job *next, *prev;
+    void (*run)(struct h2a_job *job);
+} h2a_job;
+
+static inline void
+h2a_ring_init(h2a_job *ring)
+{
+    ring->next = ring->prev = ring;
+}
+
+static inline h2a_job *
+h2a_ring_first(const h2a_job *ring)
+{
+    return ring->next == ring ? NULL : ring->next;
+}
+
+/* A job that is in a ring already stays where it is. */
+static inline void
+h2a_ring_append(h2a_job *ring, h2a_job *job)
+{
+    if (!job->next) {
+        job->next = ring;
+        job->prev = ring->prev;
+        job->prev->next = ring->prev = job;
+    }
+}
+
+static inline void
+h2a_ring_remove(h2a_job *job)
+{
+    if (job->next) {
+        job->prev->next = job->next;
+        job->next->prev = job->prev;
+        job->next = NULL;
+    }
+}
+
+/* Bytes on the heap, from `start` to `start + size`. Start it zeroed. */
+typedef struct {
+    char *memory;
+    apr_size_t start, size, capacity;
+} h2a_buffer;
+
+void h2a_buffer_append(h2a_buffer *buffer, const void *data, apr_size_t size);
+/* Drops the first `size` bytes. The memory goes with the last of them. */
+void h2a_buffer_drop(h2a_buffer *buffer, apr_size_t size);
+
+/* ---- config.c ---- */
+
+/* Times are in milliseconds. */
+typedef enum {
+    H2A_WEBSOCKET,
+    H2A_MAX_STREAMS,
+    H2A_MAX_CONNECTIONS,
+    H2A_PING,
+    H2A_DRAIN,
+    H2A_MAX_MESSAGE,
+    H2A_STRICT,
+    H2A_H2_WEBSOCKETS,
+    H2A_H2_MAX_STREAMS,
+    H2A_WINDOW,
+    H2A_MAX_DATA_FRAME,
+    H2A_STREAM_MEMORY,
+    H2A_STREAM_TIMEOUT,
+    H2A_MIN_WORKERS,
+    H2A_MAX_WORKERS,
+    H2A_WORKER_IDLE,
+    H2A_DIRECT,
+    H2A_MODERN_TLS,
+    H2A_EARLY_HINTS,
+    H2A_PROXY_REQUESTS,
+    H2A_SETTINGS
+} h2a_setting;
+
+extern const command_rec h2a_commands[];
+void *h2a_config_create(apr_pool_t *p, char *path);
+void *h2a_config_merge(apr_pool_t *p, void *base, void *add);
+/* `config` is a request's per_dir_config, or a server's lookup_defaults. */
+int h2a_config(ap_conf_vector_t *config, h2a_setting setting);
+const apr_table_t *h2a_config_hints(ap_conf_vector_t *config);
+/* Whether any server lists h2 or h2c in Protocols. */
+bool h2a_config_enabled(server_rec *s);
+void h2a_config_hooks(void);
+
+/* ---- detach.c ---- */
+
+/* What the module knows of a conn_rec. */
+typedef struct {
+    conn_rec *c;
+    apr_pool_t *pool;      /* holds the conn_rec, and outlives its maker's pool if `kept` */
+    worker_score *score;   /* where its requests count for mod_status */
+    const char *protocol;  /* "h2", "h2c" or NULL */
+    server_rec *server;    /* the one chosen by SNI */
+    h2a_task *task;        /* on a secondary connection */
+    h2a_job *arrival;      /* posted to the loop when the MPM has let go */
+    bool client;           /* neither secondary nor a backend's */
+    bool detachable, kept; /* may leave, and has left, the MPM or mod_proxy */
+    bool may_upgrade;      /* mod_proxy is asking a backend for a WebSocket */
+} h2a_conn;
+
+static inline h2a_conn *
+h2a_conn_get(const conn_rec *c)
+{
+    return ap_get_module_config(c->conn_config, &h2ws_module);
+}
+
+/* NULL unless `c` is one of the module's secondary connections. */
+static inline h2a_task *
+h2a_task_get(const conn_rec *c)
+{
+    const h2a_conn *conn = h2a_conn_get(c);
+
+    return conn ? conn->task : NULL;
+}
+
+/* Why connections cannot leave this MPM, or NULL. */
+const char *h2a_detach_obstacle(void);
+void h2a_detach_child_init(apr_pool_t *pchild);
+/* A pool that any thread may own. Its memory is recycled among all such pools. */
+apr_pool_t *h2a_pool_create(const char *tag);
+/* Whether the backend connections that this thread opens from now on must be detachable. */
+void h2a_detach_backends(bool detachable);
+/* Takes a client from the MPM. The loop runs `arrival`, and owes h2a_detach_destroy(). */
+void h2a_detach_client(conn_rec *c, h2a_job *arrival);
+void h2a_detach_destroy(conn_rec *c);
+/* The number of clients that have left the MPM and are not destroyed. */
+int h2a_detach_count(void);
+void h2a_detach_hooks(void);
+
+/* ---- loop.c ---- */
+
+typedef enum {
+    H2A_RUNNING,
+    H2A_RETIRING, /* this child ends when its connections have; the server goes on */
+    H2A_DRAINING, /* the same, for a graceful restart or stop */
+    H2A_STOPPING
+} h2a_phase;
+
+/* For the loop's thread. */
+extern struct h2a_loop_state {
+    uint64_t now; /* monotonic milliseconds, as of this turn */
+    h2a_phase phase;
+    apr_thread_t *thread;
+} h2a_loop;
+
+apr_status_t h2a_loop_start(void);
+void h2a_loop_join(void);
+/* Any thread: moves on to a later phase, and runs every link's job. */
+void h2a_loop_enter(h2a_phase phase);
+/* Runs a job later in this turn. */
+void h2a_loop_defer(h2a_job *job);
+/* Runs the link's job when one of `events` occurs, at `deadline` or earlier, or in a new phase. */
+void h2a_loop_watch(h2a_link *link, apr_int16_t events, uint64_t deadline);
+void h2a_loop_forget(h2a_link *link);
+
+/* The one lock between threads. Wake-ups happen as it is released. */
+typedef struct h2a_waiter {
+    sem_t semaphore;
+    struct h2a_waiter *next;
+    bool woken;
+} h2a_waiter;
+
+void h2a_lock(void);
+void h2a_unlock(void);
+/* These three need the lock. A negative timeout is none; false means that it passed. */
+void h2a_loop_post(h2a_job *job);
+bool h2a_wait(h2a_waiter *waiter, apr_interval_time_t timeout);
+void h2a_wake(h2a_waiter *waiter);
+
+/* ---- link.c ---- */
+
+/* A socket on the loop, with the connection filters (TLS) above it. */
+struct h2a_link {
+    void *owner;
+    h2a_job job;    /* the owner's */
+    h2a_job member; /* the loop's, as are the next three */
+    apr_pollfd_t poll;
+    uint64_t due;
+    apr_size_t timer;
+
+    int fd; /* -1 once closed */
+    conn_rec *c;
+    ap_filter_t *input, *output;
+    apr_bucket_brigade *bb;
+    h2a_buffer unread, unsent;
+    uint64_t timeout;  /* the socket's, in milliseconds */
+    uint64_t deadline; /* for a blocked write, or for lingering */
+    bool readable, writable;
+    bool ended;  /* nothing more can be read */
+    bool broken; /* nothing more can be written */
+    bool closing, shut;
+};
+
+/*
+ * Takes over the socket of `c`, and what was read ahead from it. With `filtered`, the filters of
+ * `c` stay in use. The link lives in `p`. NULL if there is no descriptor left.
+ */
+h2a_link *h2a_link_take(conn_rec *c, apr_pool_t *p, bool filtered);
+/* The functions below are the loop's. */
+void h2a_link_start(h2a_link *link, void *owner, void (*run)(h2a_job *));
+/* What one read of up to `size` bytes brings, which TLS may exceed. Valid until the next call. */
+apr_size_t h2a_link_read(h2a_link *link, apr_size_t size, const char **data);
+/* Takes all of the bytes. Write no more while h2a_link_flush() is false. */
+void h2a_link_write(h2a_link *link, const char *data, apr_size_t size);
+bool h2a_link_flush(h2a_link *link);
+/* Like h2a_loop_watch(), and also waits for unsent bytes. */
+void h2a_link_wait(h2a_link *link, apr_int16_t events, uint64_t deadline);
+void h2a_link_shutdown(h2a_link *link);
+/* Flushes, lingers and closes; call it from the link's job until it is true. */
+bool h2a_link_finish(h2a_link *link, bool close_notify);
+void h2a_link_close(h2a_link *link);
+void h2a_link_hooks(void);
+
+/* ---- limits.c ---- */
+
+void h2a_limits_child_init(server_rec *s);
+/* Whether there is room for what `c` asks to keep open; logs why not. */
+bool h2a_limits_admit(conn_rec *c);
+/* Whether the descriptor is among the very last that this process may open. */
+bool h2a_limits_critical(int fd);
+/* A duplicate of a file's descriptor, or -1 if the loop holds its share of them. */
+int h2a_limits_lend_file(int fd);
+void h2a_limits_return_file(int fd);
+
+/* ---- workers.c ---- */
+
+/* One connection's claim on the workers. */
+typedef struct {
+    h2a_job turn, waiting;
+    int running;
+} h2a_share;
+
+apr_status_t h2a_workers_init(server_rec *s);
+void h2a_workers_join(void);
+/* These need the lock. Chores are short, and go before requests. */
+void h2a_workers_submit(h2a_share *share, h2a_job *request);
+void h2a_workers_withdraw(h2a_share *share, h2a_job *request);
+void h2a_workers_chore(h2a_job *chore);
+/* Starts workers as needed. Call it every millisecond while there is a backlog. */
+void h2a_workers_dispatch(uint64_t now);
+bool h2a_workers_backlog(void);
+/* Says that the calling worker is about to block, so that another may start. */
+void h2a_worker_blocks(void);
+/* h2a_wait() for the calling worker, whose waiter is in `*slot` meanwhile. */
+bool h2a_worker_wait(h2a_waiter **slot, apr_interval_time_t timeout);
+
+/* Makes the calling worker the connection's thread, and gives it an unconnected socket. */
+void h2a_worker_bind(conn_rec *c);
+
+/* ---- session.c ---- */
+
+/* An HTTP/2 connection. It lives in the pool of `c` until its link and its tasks are gone. */
+typedef struct {
+    conn_rec *c;
+    server_rec *server;
+    h2a_link *link;
+    h2ws_conn *engine;
+    h2a_share share;
+    atomic_int references;
+    unsigned id;
+    apr_size_t batch; /* the most output to pull for one write */
+    h2a_phase phase;
+    h2ws_error refusal;
+    bool served;
+} h2a_session;
+
+/* From the MPM's thread. Unless `refusal` is H2WS_NO_ERROR, the client gets only that GOAWAY. */
+void h2a_session_open(conn_rec *c, h2ws_error refusal);
+/* The loop's, after acting on a stream. */
+void h2a_session_touch(h2a_session *session);
+/* Any thread's. */
+void h2a_session_release(h2a_session *session);
+
+/* ---- proxy.c, tunnel.c ---- */
+
+void h2a_proxy_hooks(void);
+
+/* The loop's: relays a task's WebSocket, starting on the first call, and finishes the task. */
+void h2a_tunnel_relay(h2a_task *task);
+/* From the MPM's thread, after the 101: takes an HTTP/1.1 client to the loop. */
+void h2a_tunnel_http1(request_rec *r, h2a_link *backend);
+void h2a_tunnel_hooks(void);
+
+/* ---- request.c, input.c, output.c ---- */
+
+void h2a_request_run(h2a_job *job);
+/* The process_connection hook's work on a secondary connection. */
+void h2a_request_process(h2a_task *task);
+/* How long a stream may wait for its client. */
+apr_interval_time_t h2a_request_timeout(const request_rec *r);
+void h2a_request_hooks(void);
+extern ap_filter_rec_t *h2a_input_handle, *h2a_chunk_handle, *h2a_output_handle;
+void h2a_input_hooks(void);
+void h2a_output_hooks(void);
+
+/* ---- variables.c ---- */
+
+/* The loop's, once the worker is done: records for the access log how the stream went. */
+void h2a_variables_record(h2a_task *task);
+/* Counts bytes for mod_logio, if it is loaded. */
+void h2a_variables_count(conn_rec *c, apr_off_t in, apr_off_t out);
+void h2a_variables_hooks(void);
+
+/* ---- status.c ---- */
+
+apr_status_t h2a_status_init(server_rec *s);
+void h2a_status_child_init(void);
+h2ws_metrics *h2a_status_metrics(void);
+/* Counts a client connection of any protocol in or out. */
+void h2a_status_count(int change);
+void h2a_status_hooks(void);
+
+/* ---- child.c ---- */
+
+extern pid_t h2a_child_pid;
+void h2a_child_hooks(void);
+
+#endif
