@@ -180,3 +180,5 @@ backend< request
 > RST_STREAM 1 CANCEL
 > HEADERS 5 END_STREAM HEAD /
 < HEADERS 5 END_STREAM :status=200
+--- error_log
+client opened more than 1 concurrent streams

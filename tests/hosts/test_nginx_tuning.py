@@ -17,7 +17,8 @@ def test_the_stream_limit(make_host, config, limit):
 
 
 @configure(nginx=dict(http="http2_max_concurrent_streams 2;"))
-def test_an_inherited_stream_limit_is_enforced(client):
+def test_an_inherited_stream_limit_is_enforced(host, client):
+    host.expect_log("more than 2 concurrent streams")
     client.sync()
     streams = [client.request(f"/app/manual?{number}") for number in range(3)]
     assert [stream.error for stream in (*streams[:2], streams[2].wait())] == \

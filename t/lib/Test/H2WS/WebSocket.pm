@@ -22,7 +22,7 @@ sub accept_value {
 
 sub _mask {
     my ($key, $payload) = @_;
-    return $payload ^ substr $key x (1 + length($payload) / 4), 0, length $payload;
+    return $payload ^. substr $key x (1 + length($payload) / 4), 0, length $payload;
 }
 
 sub encode {
