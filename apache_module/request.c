@@ -117,6 +117,7 @@ read_fields(request_rec *r, const h2ws_head *head, const server_rec *limits)
     }
     apr_table_compress(headers, APR_OVERLAP_TABLES_MERGE);
 
+    ap_add_input_filter_handle(ap_http_input_filter_handle, NULL, r, r->connection);
     /* httpd knows that there is a body only by one of these two. */
     if (head->content_length < 0 && head->has_body && head->path.size) {
         apr_table_setn(headers, "Transfer-Encoding", "chunked");
@@ -146,7 +147,6 @@ read_request(request_rec *r, const h2a_task *task)
     if (status != OK) {
         return status;
     }
-    ap_add_input_filter_handle(ap_http_input_filter_handle, NULL, r, r->connection);
     status = ap_check_request_header(r) ? OK : r->status;
     r->per_dir_config = r->server->lookup_defaults;
     apr_socket_timeout_set(ap_get_conn_socket(r->connection), h2a_request_timeout(r));

@@ -85,6 +85,7 @@ h2a_tunnel_relay(h2a_task *task)
     if (!task->input_over && h2a_loop.now >= deadline) {
         ap_log_rerror(APLOG_MARK, APLOG_INFO, APR_TIMEUP, task->r,
                       "closing a silent WebSocket; see ProxyTimeout and H2WSPing");
+        h2ws_stream_time_out(task->stream);
         task->input_over = true;
     }
     if (!task->input_over && h2a_loop.phase != H2A_STOPPING) {
