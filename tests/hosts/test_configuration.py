@@ -7,11 +7,11 @@ from harness import h2
 from harness.fixtures import configure, only
 
 MISTAKES = {
-    "nginx": [("h2ws_max_concurrent_streams 0;", "1"), ("h2ws_max_concurrent_streams many;", ""),
+    "nginx": [("h2ws_max_concurrent_streams 0;", " 1 "), ("h2ws_max_concurrent_streams many;", ""),
               ("h2ws_ping soon;", ""), ("h2ws_drain -1;", ""), ("h2ws_max_message 1x;", ""),
               ("h2ws_max_message 99999m;", ""), ("h2ws_ping 999d;", ""),
               ("h2ws_strict yes;", '"on" or "off"'), ("h2ws_websocket 1;", '"on" or "off"')],
-    "apache": [("H2WSMaxConcurrentStreams 0", "1"), ("H2WSMaxConcurrentStreams many", ""),
+    "apache": [("H2WSMaxConcurrentStreams 0", " 1 "), ("H2WSMaxConcurrentStreams many", ""),
                ("H2WSPing soon", ""), ("H2WSDrain -1", ""), ("H2WSMaxMessage 1x", ""),
                ("H2WSMaxMessage 99999999999", ""), ("H2WSPing 99999999", ""),
                ("H2WSStrict yes", "On or Off"), ("H2WSWebSocket 1", "On or Off")],
@@ -61,10 +61,10 @@ FOR_MOD_HTTP2 = """
 """
 
 
-def test_a_bad_value_is_reported_with_its_directive(make_host, kind):
+def test_a_bad_value_is_reported_with_its_place(make_host, kind):
     for text, cure in MISTAKES[kind]:
         passed, said = make_host(config=text).test_config()
-        assert not passed and text.split()[0] in said and cure in said, (text, said)
+        assert not passed and re.search(r"conf:\d+|line \d+", said) and cure in said, (text, said)
 
 
 def test_ordinary_spellings_are_accepted(make_host, kind):

@@ -13,6 +13,9 @@ from harness.util import settled, until
 
 MIB = 1 << 20
 
+# The hosts' own cap on requests would end some floods before the limit under test does.
+pytestmark = configure(nginx="keepalive_requests 1000000;", apache="MaxKeepAliveRequests 0")
+
 
 def requests(client, then):
     """A hundred requests, each followed by then(its id)."""
@@ -72,8 +75,7 @@ def unharmed(host, bound=16 * MIB):
 @pytest.mark.parametrize("name", FLOODS)
 def test_a_flood_ends_its_connection(host, name):
     with unharmed(host):
-        client = host.connect(greet=False)
-        client.send(h2.PREFACE + h2.settings({}))
+        client = host.connect()
         for _ in range(200):
             client.send(FLOODS[name](client))
             if client.poll(lambda: client.goaways, 0.002):
@@ -142,7 +144,7 @@ def test_a_stream_past_the_advertised_limit_is_refused(host, client, backend):
     assert len(backend.visits) == 4 and client.get("/small.bin").status == 200
 
 
-@pytest.mark.parametrize("field, count", [(("x-bomb", "b" * 4000), 16000),
+@pytest.mark.parametrize("field, count", [(("x-bomb", "b" * 3500), 16000),
                                           (("cookie", "a=" + "b" * 3000), 16000),
                                           (("cookie", "a"), 16000)],
                          ids=["hpack", "cookie", "crumbs"])

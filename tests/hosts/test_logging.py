@@ -96,6 +96,7 @@ def test_debug_logging_traces_each_frame(host, client):
     host.wait_log("RST_STREAM stream=1 .*error=CANCEL")
     assert len(host.lines("HEADERS stream=1 ")) == len(host.lines("DATA stream=1 ")) == 2
     assert not host.lines("secret")
+    host.expect_log(r"^[^[]*$")  # nginx's own debug output has entries of several lines
 
 
 def test_a_fault_of_the_client_is_named_without_its_text(host, client):

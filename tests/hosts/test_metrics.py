@@ -9,8 +9,10 @@ from harness.fixtures import configure
 from harness.util import run, until
 
 pytestmark = configure(
-    nginx=dict(config="location = /metrics { h2ws_status; }", processes=3, listen="reuseport"),
-    apache=dict(config="<Location /metrics>\nSetHandler h2ws-status\n</Location>",
+    nginx=dict(config="location = /metrics { h2ws_status; }", processes=3, listen="reuseport",
+               http="log_format pids '$request_uri $pid'; access_log @dir@/pids.log pids;"),
+    apache=dict(config="<Location /metrics>\nSetHandler h2ws-status\n</Location>\n"
+                       'CustomLog @dir@/pids.log "%U%q %P"',
                 tuning="StartServers 3\nThreadsPerChild 4\nMinSpareThreads 12\n"))
 
 
@@ -29,12 +31,16 @@ def expect(host, figures):
     assert {name: value for name, value in scrape(host).items() if name in figures} == figures
 
 
-def websockets_by_worker(host, count):
+def websockets_by_worker(host):
+    """Opens them until two workers hold some. Also returns how many that took."""
     found = collections.defaultdict(list)
-    while sum(map(len, found.values())) < count or len(found) < 2:
-        websocket = host.connect(tls=False).websocket()
-        found[host.worker_of(websocket.client.sock)].append(websocket)
-    return found, sum(map(len, found.values()))
+    for count in range(1, 500):
+        client = host.connect(tls=False)
+        client.get(f"/empty.bin?{count}")
+        line, = host.wait_log(rf"\?{count} ", "pids.log")
+        found[int(line.split()[1])].append(client.websocket())
+        if len(found) == 2:
+            return found, count
 
 
 def test_promtool_accepts_the_page(client):
@@ -73,7 +79,7 @@ def test_each_event_is_counted_once(host):
 
 
 def test_figures_span_workers_and_reloads(host):
-    found, count = websockets_by_worker(host, 12)
+    found, count = websockets_by_worker(host)
     expect(host, {"websockets_open": count, "connections_open": count})
     host.reload()
     host.reload()
@@ -88,7 +94,7 @@ def test_figures_span_workers_and_reloads(host):
 
 def test_a_dead_workers_gauges_go_and_its_counters_stay(host):
     host.expect_log("exited on signal 9", r"exit signal Killed")
-    found, count = websockets_by_worker(host, 12)
+    found, count = websockets_by_worker(host)
     worker, lost = found.popitem()
     os.kill(worker, signal.SIGKILL)
     host.wait_exit([worker])

@@ -1,13 +1,8 @@
 """Heavy but honest clients trip no limit. Tripping one would leave a line in the error log."""
-import os
-
-import pytest
-
 from harness import h2
 from harness.backend import digest, pattern
 from harness.fixtures import configure
 from harness.host import FILES
-from harness.util import run
 
 pytestmark = configure(nginx="keepalive_requests 10000000;", apache="MaxKeepAliveRequests 0")
 
@@ -72,18 +67,3 @@ def test_a_browser_with_many_cookies(client, backend):
     crumbs = [f"name{number}={'v' * 30}" for number in range(180)]
     assert client.get("/app/sum", [("cookie", crumb) for crumb in crumbs]).status == 200
     assert backend.visit("/app/sum").headers["cookie"] == "; ".join(crumbs)
-
-
-@pytest.mark.skipif(bool(os.environ.get("H2WS_PRELOAD")), reason="takes minutes under a sanitizer")
-@configure(nginx="access_log off; open_file_cache max=1;",
-           apache=dict(vhost="CustomLog /dev/null - env=never"))
-def test_a_connection_that_lives_for_a_million_requests(host):
-    def load(count):
-        report = run("h2load", "-n", str(count), "-c", "1", "-m", "100", host.url("/empty.bin"),
-                     timeout=600).decode()
-        assert f"{count} succeeded" in report, report
-
-    load(20000)
-    before = host.memory()
-    load(1000000)
-    host.assert_memory_within(before, 8 << 20)

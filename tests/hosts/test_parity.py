@@ -70,9 +70,12 @@ def odd(visit):
 def answer(host, client, method, path, *fields):
     """Without what depends on the time or the port."""
     stream = client.request(path, method, fields, authority="localhost").wait()
-    ports = f"{host.port}|{host.plain}"
-    head = sorted((name, "" if name in ("date", "expires", "etag", "last-modified", "allow")
-                   else re.sub(ports, "PORT", value)) for name, value in stream.fields)
+    ports, varying = f"{host.port}|{host.plain}", ["date", "expires", "etag", "last-modified"]
+    if stream.status == 400:
+        varying.append("x-request")  # nginx's own HTTP/2 has no $request for a path it cannot parse
+    head = sorted((name, "" if name in varying else re.sub(ports, "PORT", value))
+                  for name, value in stream.fields)
+    head = [(name, sorted(value.split(",")) if name == "allow" else value) for name, value in head]
     return head, re.sub(ports.encode() + rb"|\d\d:\d\d", b"", stream.body), stream.ended
 
 

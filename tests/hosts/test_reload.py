@@ -87,6 +87,7 @@ def test_a_drain_spreads_close_1001_both_ways(host, backend):
 
 
 @draining
+@configure(nginx="send_timeout 3s;", apache="Timeout 3")
 def test_a_drain_ends_even_a_websocket_that_cannot_take_a_close(host, backend):
     stuck, stalled = host.connect(), host.connect(window=10, refill=False)
     stuck.websocket("/ws/sink").send(ws.frame(ws.TEXT, bytes(100))[:50])

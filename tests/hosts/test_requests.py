@@ -63,7 +63,8 @@ def test_compression(client):
 
 
 @compressed
-def test_end_stream_rides_on_the_last_frame(client, backend):
+def test_end_stream_rides_on_the_last_frame(host, client, backend):
+    host.expect_log("/missing")
     backend.routes["chunks"] = lambda visit: visit.start_chunks(then=chunk(b"abc") + chunk(b""))
     for path in ("/small.bin", "/large.bin", "/text.txt", "/missing", "/app/sum", "/app/chunks"):
         frames = client.get(path, [("accept-encoding", "gzip")]).of(h2.DATA)

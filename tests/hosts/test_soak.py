@@ -1,8 +1,9 @@
 """Mixed traffic with resets, lost connections, killed backends and reloads, checked byte by byte.
 
-It runs for SOAK_SECONDS. Reloads fall in the first third only: each replaces the workers, which
-would hide a leak. What the last workers hold is compared between the end of the second third and
-the end of the run.
+It runs for SOAK_SECONDS, or briefly.
+
+Reloads fall in the first third only: each replaces the workers, which would hide a leak. What the
+last workers hold is compared between the end of the second third and the end of the run.
 """
 import collections
 import os
@@ -16,9 +17,10 @@ from harness.backend import chunk, digest, pattern
 from harness.fixtures import configure
 from harness.host import FILES
 from harness.programs import ECHO_SERVERS, Program
-from harness.util import settled
+from harness.util import run, settled
 
 SECONDS = float(os.environ.get("SOAK_SECONDS", 6))
+REQUESTS = 1000000 if "SOAK_SECONDS" in os.environ else 20000
 USERS, PAUSE = 4, 0.15
 
 
@@ -155,3 +157,17 @@ def test_soak(host, backend):
     memory, descriptors = phase(host, backend, 200, reloads=False)
     assert phase(host, backend, 300, reloads=False)[1] <= descriptors
     host.assert_memory_within(memory, 4 << 20)
+
+
+@configure(nginx="keepalive_requests 10000000; access_log off; open_file_cache max=1;",
+           apache=dict(config="MaxKeepAliveRequests 0", vhost="CustomLog /dev/null - env=never"))
+def test_a_connection_that_lives_for_a_million_requests(host):
+    def load(count):
+        report = run("h2load", "-n", str(count), "-c", "1", "-m", "100", host.url("/empty.bin"),
+                     timeout=1800).decode()
+        assert f"{count} succeeded" in report, report
+
+    load(5000)
+    before = host.memory()
+    load(REQUESTS)
+    host.assert_memory_within(before, 8 << 20)

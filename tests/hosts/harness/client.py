@@ -15,6 +15,8 @@ import hpack
 from . import h2, ws
 from .util import PATIENCE
 
+CONNECTION_WINDOW = 1 << 30
+
 
 def dial(port, tls=True, alpn=("h2",), name="localhost", address="127.0.0.1", identity=None,
          receive_buffer=None):
@@ -174,7 +176,7 @@ class Client:
         self._received = self._pings = self._pongs = 0
         if greet:
             self.send(h2.PREFACE + h2.settings({h2.INITIAL_WINDOW_SIZE: window, **(settings or {})})
-                      + h2.window_update(0, h2.MAX_WINDOW - h2.DEFAULT_WINDOW))
+                      + h2.window_update(0, CONNECTION_WINDOW))
             self.wait(lambda: self.settings, "the server's SETTINGS")
 
     def send(self, data):
@@ -343,6 +345,6 @@ class Client:
             if not (stream.ended or stream.cancelled):
                 stream.grant(-stream.granted)
         self._received += len(frame.payload)
-        if self._received > 1 << 30:
+        if self._received > CONNECTION_WINDOW // 2:
             self.send(h2.window_update(0, self._received))
             self._received = 0

@@ -188,14 +188,6 @@ class Host:
         except FileNotFoundError:
             return []
 
-    def worker_of(self, sock):
-        """The process at the other end of a client's socket."""
-        ends = [f"0100007F:{end[1]:04X}" for end in (sock.getpeername(), sock.getsockname())]
-        rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines())
-        link = next(f"socket:[{row[9]}]" for row in rows if row[1:3] == ends)
-        return next(pid for pid in self.workers() for fd in Path(f"/proc/{pid}/fd").iterdir()
-                    if os.path.realpath(fd).endswith(link))
-
     def _sum(self, measure):
         total = 0
         for pid in self.workers():

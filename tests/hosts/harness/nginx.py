@@ -1,10 +1,13 @@
+import contextlib
 import functools
 import os
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 from .host import Host
+from .util import until
 
 
 class Nginx(Host):
@@ -85,6 +88,16 @@ class Nginx(Host):
                 {self.http}
             }}
         """
+
+    def reload(self):
+        """The old workers still accept for a moment after the new ones have started."""
+        def accepts(pid):
+            with contextlib.suppress(OSError):
+                return Path(f"/proc/{pid}/cmdline").read_text().strip("\0 ").endswith("process")
+
+        old = super().reload()
+        until(lambda: not any(map(accepts, old)), "the old workers to stop accepting")
+        return old
 
     def start(self):
         self.expect_log(r"is buffered to a temporary file")
