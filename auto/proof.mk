@@ -1,0 +1,72 @@
+# The simulation, the WebSocket property test and the fuzz targets. See docs/security.md.
+SIM = $(BUILD)/sim
+FUZZ = $(BUILD)/fuzz
+SEEDS ?= 1 3000
+TUNNEL_SEEDS ?= 1 10000
+FUZZ_TARGETS = server client hpack websocket
+FUZZ_SECONDS ?= 1200
+
+PROOF_FLAGS = -std=c11 -Iengine -O1 -g $(WARNINGS) -fsanitize=address,undefined \
+    -fno-sanitize-recover=all -fno-omit-frame-pointer
+PROOF_HEADERS = $(ENGINE_HEADERS) $(wildcard tests/sim/*.h tests/fuzz/*.h)
+PROOF_LIBS = -lnghttp2 -lcrypto
+
+# Both kinds of program share the tests' objects. Only the engine gives the fuzzer coverage.
+sim_objects = $(patsubst %,$(SIM)/tests/sim/%.o,support $(1))
+SIM_OBJECTS = $(call sim_objects,seeds wire ws_wire observer link host body messages probe audit sim)
+TUNNEL_OBJECTS = $(call sim_objects,wire ws_wire ws_peer tunnel)
+PROPERTY_OBJECTS = $(TUNNEL_OBJECTS) $(call sim_objects,seeds tunnel_property)
+SIM_ENGINE = $(ENGINE_SOURCES:%.c=$(SIM)/%.o)
+FUZZ_ENGINE = $(ENGINE_SOURCES:%.c=$(FUZZ)/%.o)
+
+$(SIM)/%.o: %.c $(PROOF_HEADERS)
+	@mkdir -p $(@D)
+	clang $(PROOF_FLAGS) -c -o $@ $<
+
+$(FUZZ)/%.o: %.c $(ENGINE_HEADERS)
+	@mkdir -p $(@D)
+	clang $(PROOF_FLAGS) -fsanitize=fuzzer-no-link -c -o $@ $<
+
+$(SIM)/simulate: $(SIM_OBJECTS)
+$(SIM)/tunnels: $(PROPERTY_OBJECTS)
+$(SIM)/simulate $(SIM)/tunnels: $(SIM_ENGINE)
+	clang $(PROOF_FLAGS) -o $@ $^ $(PROOF_LIBS)
+
+.PHONY: test-sim mutants test-fuzz fuzz
+test-sim: $(SIM)/simulate $(SIM)/tunnels ## run the simulation and the WebSocket property test
+	$(SIM)/simulate $(SEEDS)
+	$(SIM)/tunnels $(TUNNEL_SEEDS)
+
+mutants: test-sim ## break each stream rule in a copy of the engine, and see the simulation fail
+	/usr/bin/python3 tests/sim/mutants.py --folder $(BUILD)/mutants --seeds $(SEEDS) \
+	    --compile 'clang $(PROOF_FLAGS) -w' --libraries='$(PROOF_LIBS)' --only='$(ONLY)' \
+	    --simulation $(SIM_OBJECTS) $(SIM_ENGINE) --tunnels $(PROPERTY_OBJECTS) $(SIM_ENGINE)
+
+$(FUZZ)/server $(FUZZ)/client: tests/fuzz/connection.c $(call sim_objects,wire)
+$(FUZZ)/server: ROLE = -DROLE=H2WS_SERVER
+$(FUZZ)/client: ROLE = -DROLE=H2WS_CLIENT
+$(FUZZ)/hpack: tests/fuzz/hpack.c $(call sim_objects)
+$(FUZZ)/websocket: tests/fuzz/websocket.c $(TUNNEL_OBJECTS)
+$(FUZZ_TARGETS:%=$(FUZZ)/%): $(FUZZ_ENGINE) $(PROOF_HEADERS)
+	clang $(PROOF_FLAGS) -fsanitize=fuzzer $(ROLE) -o $@ $(filter-out %.h,$^) $(PROOF_LIBS)
+
+tidy/tests/fuzz/%: TIDY_FLAGS += -DROLE=H2WS_SERVER
+
+$(FUZZ)/seeds: tests/fuzz/seeds.py
+	rm -rf $@
+	/usr/bin/python3 $< $@
+
+# A failing input is saved as $(FUZZ)/TARGET-crash-*; give it to $(FUZZ)/TARGET to see it again.
+run_fuzzer = $(FUZZ)/$* -max_len=4096 -timeout=60 -artifact_prefix=$(FUZZ)/$*- $(1) \
+    $(FUZZ)/seeds/$* > $(FUZZ)/$*.log 2>&1 || { tail -n 60 $(FUZZ)/$*.log; exit 1; }; \
+    echo "$*: $$(grep DONE $(FUZZ)/$*.log)"
+
+test-fuzz: $(FUZZ_TARGETS:%=test-fuzz-%) ## run each fuzz target briefly, from the same inputs
+test-fuzz-%: $(FUZZ)/% $(FUZZ)/seeds
+	rm -rf $(FUZZ)/brief/$* && mkdir -p $(FUZZ)/brief/$*
+	$(call run_fuzzer,-seed=1 -runs=10000 $(FUZZ)/brief/$*)
+
+fuzz: $(FUZZ_TARGETS:%=fuzz-%) ## run each fuzz target for FUZZ_SECONDS, and keep what it finds
+fuzz-%: $(FUZZ)/% $(FUZZ)/seeds
+	mkdir -p $(FUZZ)/corpus/$*
+	$(call run_fuzzer,-max_total_time=$(FUZZ_SECONDS) $(FUZZ)/corpus/$*)

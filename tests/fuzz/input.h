@@ -1,0 +1,41 @@
+/* Reads a fuzz input as a script. Past its end, every number is 0. seeds.py writes such scripts. */
+#ifndef INPUT_H
+#define INPUT_H
+
+#include "../sim/support.h"
+
+typedef struct {
+    const uint8_t *data;
+    size_t size;
+} input;
+
+static inline input
+take_bytes(input *in, size_t size)
+{
+    input part = {in->data, MIN(size, in->size)};
+
+    in->data += part.size;
+    in->size -= part.size;
+    return part;
+}
+
+static inline uint32_t
+take(input *in, unsigned width)
+{
+    input part = take_bytes(in, width);
+
+    return (uint32_t)read_number(part.data, part.size);
+}
+
+/* Bytes that follow their count. */
+static inline input
+take_string(input *in)
+{
+    size_t size = take(in, 1);
+
+    return take_bytes(in, size < 255 ? size : take(in, 2));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+#endif

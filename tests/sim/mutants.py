@@ -1,0 +1,179 @@
+"""Breaks each rule of docs/rules.md in a copy of the engine, and requires that a test then fails.
+
+A fault replaces one passage of one file. White space in the passage matches any white space.
+"""
+
+import argparse
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Fault(NamedTuple):
+    name: str
+    file: str
+    passage: str
+    replacement: str
+
+
+STREAM_RULES = {
+    "A stream closes": [
+        Fault("a reset WebSocket is not called closed", "stream_info.c",
+              "return s->state == HW_CLOSED;",
+              "return s->state == HW_CLOSED && !(s->ws && s->cause == H2WS_CAUSE_PEER_RESET);"),
+        Fault("a queued frame outlives the peer's reset", "receive_control.c",
+              "hw_control_retract(c, id);", ""),
+        Fault("no event for a lost connection", "stream.c", "hw_raise(s, H2WS_EVENT_CLOSED);",
+              "if (cause != H2WS_CAUSE_CONNECTION_LOST || !s->held) \\g<0>"),
+        Fault("a second closed event", "conn.c",
+              "hw_stream_reset(s, H2WS_CAUSE_HOST_RESET, error);",
+              "\\g<0> hw_raise(s, H2WS_EVENT_CLOSED);"),
+    ],
+    "The host uses a closed stream": [
+        Fault("a write is swallowed", "stream_write.c",
+              "s->bodiless && s->state != HW_CLOSED) { return (ptrdiff_t)size;",
+              "s->bodiless || s->state == HW_CLOSED) { return (ptrdiff_t)size;"),
+        Fault("what arrived is dropped", "stream.c", "drop_output(s);",
+              "\\g<0> if (cause == H2WS_CAUSE_PEER_RESET) hw_buffer_clear(&c->env, &s->in);"),
+    ],
+    "The host releases a stream": [
+        Fault("a finished response is reset", "conn.c", "else if (!s->ended) {", "else {"),
+        Fault("an unfinished one is left open", "conn.c", "else if (!s->ended) {", "else if (0) {"),
+    ],
+    "RST_STREAM comes with the opening HEADERS": [
+        Fault("the host sees the request", "stream.c", "bool deliverable =",
+              "\\g<0> cause == H2WS_CAUSE_PEER_RESET ||"),
+    ],
+    "HEADERS comes on a closed id": [
+        Fault("the block is not decoded", "receive_block.c",
+              "if (decode(c, block, size, 0, &none))", "if (1)"),
+        Fault("the stream is reset", "receive_block.c", "past == HW_PAST_IGNORED) {",
+              "\\g<0> hw_control_reset(c, id, H2WS_STREAM_CLOSED);"),
+        Fault("a lower id is served", "receive_block.c", "if (hw_id_is_idle(c, id)) {",
+              "if (hw_id_is_idle(c, id) || hw_past_of(c, id) == HW_PAST_SKIPPED) {"),
+        Fault("a promised id closes odd ones", "receive_block.c", "if (hw_id_is_idle(c, id)) {",
+              "if (hw_id_is_idle(c, id) && id > c->last_id[0]) {"),
+    ],
+    "HEADERS comes on a half-closed stream": [
+        Fault("it is dropped", "receive_block.c", "} else if (!hw_stream_may_receive(s)) {",
+              "\\g<0> discard(c, block, size); } else if (0) {"),
+    ],
+    "DATA follows the peer's END_STREAM": [
+        Fault("no error if the response won", "receive_data.c", "past == HW_PAST_PEER_ENDED ||",
+              ""),
+        Fault("the reset is lost behind END_STREAM", "stream.c",
+              "hw_control_reset(s->conn, s->id, error);",
+              "if (error != H2WS_STREAM_CLOSED || !s->ended) \\g<0>"),
+    ],
+    "Other frames race with a reset": [
+        Fault("DATA is an error", "receive_data.c", "past == HW_PAST_PEER_ENDED ||",
+              "\\g<0> past == HW_PAST_PEER_RESET ||"),
+        Fault("a byte of credit leaks", "receive_data.c", "data_on_closed_stream(c);",
+              "\\g<0> c->receive_window++;"),
+    ],
+    "Strict mode is on": [
+        Fault("late HEADERS is dropped", "receive_block.c", "!c->options[H2WS_OPT_STRICT] ||",
+              "\\g<0> past != HW_PAST_SKIPPED ||"),
+        Fault("an id may go backwards", "receive_block.c", "!c->options[H2WS_OPT_STRICT] ||",
+              "\\g<0> past == HW_PAST_SKIPPED ||"),
+        Fault("late DATA is dropped", "receive_data.c", "c->options[H2WS_OPT_STRICT]", "0"),
+    ],
+    "A stream closed long ago, or by our own reset": [
+        Fault("our reset counts as the peer's", "stream.c",
+              "hw_control_reset(s->conn, s->id, error);",
+              "\\g<0> hw_past_record(s->conn, s->id, HW_PAST_PEER_RESET);"),
+        Fault("an old id is judged by a new one", "stream_table.c", "return remembered(c, id) ?",
+              "return id & 1 ?"),
+    ],
+    "A PRIORITY frame is malformed or depends on itself": [
+        Fault("it may depend on itself", "receive_control.c", "hw_get31(payload) == c->frame.id",
+              "0"),
+        Fault("it may be short", "receive_control.c", "c->frame.length == 5",
+              "c->frame.length >= 4"),
+    ],
+    "A body ends": [
+        Fault("an empty DATA follows the last one", "send.c", "bool ends = ends_after(s, size)",
+              "bool ends = !size && ends_after(s, size)"),
+        Fault("an empty DATA follows HEADERS", "send.c", "final && ends_after(s, 0)", "0"),
+    ],
+    "GOAWAY arrives": [
+        Fault("streams below its id close", "goaway.c", "s->id > last_id", "s->id >= last_id"),
+        Fault("streams above its id stay", "goaway.c", "s->id > last_id", "0"),
+        Fault("a new stream is opened", "request.c", "c->server || !hw_conn_may_open(c)",
+              "c->server || (!hw_conn_may_open(c) && !c->peer_going)"),
+        Fault("a finished stream gets credit", "stream.c",
+              "s->peer_ended = true; hw_unlink(&s->creditor);", "s->peer_ended = true;"),
+    ],
+    "The transport is closed for writing": [
+        Fault("input is no longer delivered", "conn.c",
+              "if (!hw_stream_may_receive(s) || s->released)", "if (1)"),
+        Fault("output goes on", "send.c", "c->write_closed || size <", "size <"),
+    ],
+    "A connection error occurs": [
+        Fault("streams stay open", "goaway.c", "hw_stream_close(s, cause, error);",
+              "if (!error) \\g<0>"),
+        Fault("a second GOAWAY", "goaway.c", "if (!c->dead_input) { c->error = error;",
+              "if (1) { c->error = error;"),
+    ],
+}
+
+WEBSOCKET_RULES = {
+    "A WebSocket ends": [
+        Fault("a Close lands inside a frame", "ws_tunnel.c", "if (way->scanner.left) {", "if (0) {"),
+        Fault("a second Close", "ws_tunnel.c", "if (piece.opcode == H2WS_CLOSE) { way->closed = true;",
+              "if (piece.opcode == H2WS_CLOSE) { way->closed = !inward;"),
+        Fault("no Close after a reset", "stream_read.c", "hw_tunnel_after_reset(s);", ""),
+        Fault("messages are lost in a reset", "stream.c", "drop_output(s);",
+              "\\g<0> hw_buffer_clear(&c->env, &s->in);"),
+        Fault("END_STREAM does not wait for the client's Close", "ws_tunnel.c",
+              "s->ws->out.closed ? s->ws->peer_done :", "s->ws->out.closed ||"),
+        Fault("a half-closed stream stays", "ws_timer.c",
+              "hw_stream_reset(s, H2WS_CAUSE_COMPLETE, H2WS_NO_ERROR);", ""),
+    ],
+}
+
+
+def first_failure(fault: Fault, objects: list[str], options: argparse.Namespace) -> str | None:
+    pattern = r"\s+".join(map(re.escape, fault.passage.split()))
+    text, count = re.subn(pattern, fault.replacement, Path("engine", fault.file).read_text())
+    if count != 1:
+        sys.exit(f"engine/{fault.file} has {count} passages, not one, that read: {fault.passage}")
+
+    source, program = options.folder / fault.file, options.folder / "mutant"
+    source.write_text(text)
+    others = [name for name in objects if not name.endswith(f"engine/{source.stem}.o")]
+    subprocess.run([*shlex.split(options.compile), "-include", "event.h", "-include", "control.h",
+                    "-o", program, source, *others, *options.libraries.split()], check=True)
+    run = subprocess.run([program, *options.seeds], capture_output=True, text=True, check=False)
+    found = re.search(r"FAULT: (.*)\n(seed \d+)", run.stderr)
+    return f"{found[2]}: {found[1]}" if found else None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, required=True)
+    parser.add_argument("--compile", required=True)
+    parser.add_argument("--libraries", required=True)
+    parser.add_argument("--seeds", nargs=2, required=True)
+    parser.add_argument("--simulation", nargs="+", required=True, metavar="OBJECT")
+    parser.add_argument("--tunnels", nargs="+", required=True, metavar="OBJECT")
+    parser.add_argument("--only", default="", metavar="PATTERN")
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
+
+    outcomes = []
+    for rules, objects in (STREAM_RULES, options.simulation), (WEBSOCKET_RULES, options.tunnels):
+        for rule, faults in rules.items():
+            for fault in faults:
+                if re.search(options.only, f"{rule}: {fault.name}"):
+                    outcomes.append(first_failure(fault, objects, options))
+                    print(f"{rule}: {fault.name}\n    {outcomes[-1] or 'MISSED'}", flush=True)
+    print(f"{sum(map(bool, outcomes))} of {len(outcomes)} faults caught")
+    sys.exit(not all(outcomes))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,205 @@
+/*
+ * For any split of the bytes and any interleaving of endings, each end of a tunnel gets a prefix of
+ * what the other sent, and at most one Close. tunnel.c has the checks; this file makes the runs.
+ */
+#include "seeds.h"
+#include "tunnel.h"
+
+typedef struct {
+    bytes pending; /* frames that it has made, and not yet sent */
+    bool masked, fragmented, closed;
+    size_t most;     /* payload in one frame */
+    ws_cursor heard; /* what it has reacted to */
+} speaker;
+
+static void
+say(speaker *s, uint8_t first_byte, size_t size)
+{
+    uint8_t *payload = zeroed(size + 1);
+
+    memset(payload, 'a' + (int)below(26), size);
+    ws_write(&s->pending, first_byte, s->masked, payload, size);
+    free(payload);
+}
+
+static void
+say_close(speaker *s)
+{
+    static const uint8_t normal[] = {1000 >> 8, 1000 & 255, 'b', 'y', 'e'};
+
+    ws_write(&s->pending, WS_FIN | H2WS_CLOSE, s->masked, normal, PICK(0, 2, sizeof normal));
+    s->closed = true;
+}
+
+static void
+say_something(speaker *s)
+{
+    if (s->pending.size > s->most || (s->closed && !one_in(10)))
+        return;
+    if (one_in(6)) {
+        say(s, WS_FIN | PICK(H2WS_PING, H2WS_PONG), some_size(WS_MAX_CONTROL));
+        return;
+    }
+
+    uint8_t opcode = s->fragmented ? WS_CONTINUATION : PICK(H2WS_TEXT, H2WS_BINARY);
+    s->fragmented = one_in(4);
+    say(s, opcode | (s->fragmented ? 0 : WS_FIN), some_size(s->most) - 1);
+}
+
+static void
+say_nonsense(speaker *s)
+{
+    switch (below(5)) {
+    case 0:
+        say(s, WS_FIN | PICK(3, 7, 11, 15), 20);
+        break;
+    case 1:
+        say(s, H2WS_PING, 20);
+        break;
+    case 2:
+        say(s, WS_FIN | H2WS_PONG, WS_MAX_CONTROL + 1);
+        break;
+    case 3:
+        say(s, s->fragmented ? H2WS_TEXT : WS_CONTINUATION, 20);
+        break;
+    default:
+        ws_write(&s->pending, WS_FIN | H2WS_PING, !s->masked, (const uint8_t *)"the wrong way", 13);
+    }
+}
+
+/* Answers Pings, and usually a Close, as an application would. */
+static void
+react(speaker *s)
+{
+    for (ws_span span; ws_next(&s->heard, &span) == WS_WHOLE;) {
+        bytes payload = {0};
+
+        ws_payload(&span, &payload);
+        if (span.opcode == H2WS_PING)
+            ws_write(&s->pending, WS_FIN | H2WS_PONG, s->masked, payload.data, payload.size);
+        if (span.opcode == H2WS_CLOSE && !s->closed && !one_in(4))
+            say_close(s);
+        bytes_free(&payload);
+    }
+}
+
+static size_t
+some_part(const speaker *s)
+{
+    return s->pending.size && one_in(2) ? some_size(s->pending.size) : s->pending.size;
+}
+
+static void
+carry_on(tunnel *t, speaker *client, speaker *backend)
+{
+    speaker *either = one_in(2) ? client : backend;
+
+    switch (below(10)) {
+    case 0:
+    case 1:
+        say_something(either);
+        break;
+    case 2:
+        bytes_drop(&client->pending,
+                   tunnel_client_send(t, client->pending.data, some_part(client), false));
+        break;
+    case 3:
+        bytes_drop(&backend->pending,
+                   tunnel_backend_write(t, backend->pending.data, some_part(backend)));
+        break;
+    case 4:
+        tunnel_backend_read(t, one_in(2) ? SIZE_MAX : some_size(1000));
+        break;
+    case 5:
+        peer_pull(&t->client, H2WS_OUTPUT_MIN - 1 + some_size(70000));
+        break;
+    case 6:
+        peer_grant(&t->client, some_size(100000));
+        break;
+    case 7:
+        react(either);
+        break;
+    case 8:
+        tunnel_upgrade(t);
+        break;
+    default:
+        tunnel_wait(t, one_in(8) ? some_size(8000) : 1);
+    }
+}
+
+static void
+end_somehow(tunnel *t, speaker *client, speaker *backend)
+{
+    switch (below(11)) {
+    case 0:
+    case 1:
+        say_close(client);
+        break;
+    case 2:
+    case 3:
+        say_close(backend);
+        break;
+    case 4:
+        bytes_drop(&client->pending,
+                   tunnel_client_send(t, client->pending.data, some_part(client), true));
+        break;
+    case 5:
+        tunnel_client_reset(t);
+        break;
+    case 6:
+        peer_vanish(&t->client);
+        break;
+    case 7:
+        tunnel_backend_end(t, one_in(2));
+        break;
+    case 8:
+        tunnel_drain(t);
+        break;
+    default:
+        say_nonsense(one_in(2) ? client : backend);
+    }
+}
+
+static void
+tally_endings(const tunnel *t)
+{
+    if (t->up.sender.closed && t->down.sender.closed)
+        tally("closing handshakes");
+    if (t->close_owed)
+        tally("resets of an open WebSocket");
+    if (t->client.sent_end)
+        tally("half-closes");
+    if (t->backend_gone)
+        tally("backends gone");
+    if (t->draining)
+        tally("drains");
+    if (t->up.state == WS_CUT || t->down.state == WS_CUT)
+        tally("frames cut short");
+    if (t->up.state > WS_CUT || t->down.state > WS_CUT)
+        tally("bad or oversize frames");
+}
+
+void
+run_seed(void)
+{
+    tunnel t;
+    speaker client = {.masked = true, .most = PICK(8, 300, 300, 70000)};
+    speaker backend = {.most = PICK(8, 300, 300, 70000)};
+    size_t ending_odds = PICK(15, 40, 150);
+
+    tunnel_start(&t, (tunnel_options){.window = PICK(0, 10, DEFAULT_WINDOW, DEFAULT_WINDOW),
+                                      .ping = PICK(0, 0, 1000),
+                                      .drain = PICK(0, 1, 3000),
+                                      .max_message = PICK(0, 0, 0, 400)});
+    client.heard = (ws_cursor){.from = &t.client.got};
+    backend.heard = (ws_cursor){.from = &t.read, .masked = true};
+    if (!one_in(4))
+        tunnel_upgrade(&t);
+    for (size_t steps = below(300); steps; steps--)
+        (one_in(ending_odds) ? end_somehow : carry_on)(&t, &client, &backend);
+    tunnel_settle(&t);
+    tally_endings(&t);
+    tunnel_stop(&t);
+    bytes_free(&client.pending);
+    bytes_free(&backend.pending);
+}
