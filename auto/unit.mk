@@ -1,0 +1,38 @@
+# The engine's unit tests, their coverage, and the engine's benchmark.
+# ONLY='*goaway*' runs the tests whose names match.
+
+UNIT_OBJECTS = $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
+UNIT_FLAGS = -std=c11 -D_DEFAULT_SOURCE -Iengine $(WARNINGS) $(SANITIZER_FLAGS) $(CPPFLAGS)
+ONLY = *
+
+$(BUILD)/tests/unit/%.o: tests/unit/%.c $(wildcard tests/unit/*.h) $(ENGINE_HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(UNIT_FLAGS) -g $(if $(filter test_%,$*),-O0,-O1) -c -o $@ $<
+
+$(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/libh2ws.a
+	$(CC) $(SANITIZER_FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka -lnghttp2 -ljansson -lcrypto
+
+.PHONY: run-unit test-unit test-unit-clang test-unit-32 coverage bench-engine
+
+run-unit: $(BUILD)/unit-tests
+	$< '$(ONLY)'
+
+test-unit: ## run the engine's unit tests under ASan and UBSan
+	$(MAKE) BUILD=$(BUILD)/unit SANITIZE=address,undefined CFLAGS='-O1 -g' run-unit
+
+test-unit-clang: ## run them built with clang
+	$(MAKE) BUILD=$(BUILD)/unit-clang CC=clang SANITIZE=undefined run-unit
+
+test-unit-32: ## run them as a 32-bit program
+	$(MAKE) BUILD=$(BUILD)/unit-32 CC='$(CC) -m32' run-unit
+
+coverage: ## run them, and fail if they reach under 95% of the engine's lines
+	rm -f $(BUILD)/coverage/engine/*.gcda
+	$(MAKE) BUILD=$(BUILD)/coverage CC=gcc CFLAGS='-O0 -g --coverage' run-unit
+	gcovr --filter engine/ --print-summary --fail-under-line 95 $(BUILD)/coverage
+
+$(BUILD)/bench-engine: $(wildcard tests/bench/engine*) $(BUILD)/libh2ws.a
+	$(CC) $(UNIT_FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter-out %.h,$^) -lnghttp2 -lcrypto
+
+bench-engine: $(BUILD)/bench-engine ## measure the engine alone, in memory, beside nghttp2
+	@$<

@@ -1,0 +1,309 @@
+/* RFC 9113 section 8, as a server applies it to requests. */
+#include "script.h"
+
+#define METHOD "[:method: GET]"
+#define SCHEME "[:scheme: https]"
+#define AUTHORITY "[:authority: a.test]"
+#define PATH "[:path: /]"
+
+static void
+each_costs_its_stream(const char **rows, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        server();
+        feed("HEADERS:1 END_STREAM %s", in_row(rows[i]));
+        events(NOTHING);
+        sends("RST_STREAM:1 PROTOCOL_ERROR");
+        logged(INFO, "stream 1");
+        serves(3);
+    }
+}
+
+TEST(wrong_pseudo_fields_cost_the_stream)
+{
+    const char *rows[] = {"",
+                          SCHEME AUTHORITY PATH,
+                          METHOD AUTHORITY PATH,
+                          METHOD SCHEME PATH,
+                          METHOD SCHEME AUTHORITY,
+                          GET METHOD,
+                          GET SCHEME,
+                          GET AUTHORITY,
+                          GET PATH,
+                          GET OK,
+                          GET "[:unknown: 1]",
+                          GET "[:protocol: websocket]",
+                          METHOD SCHEME AUTHORITY "[x-a: 1]" PATH,
+                          METHOD SCHEME AUTHORITY "[:path: ]" PATH,
+                          "[:method: CONNECT]",
+                          "[:method: CONNECT]" AUTHORITY PATH,
+                          "[:method: CONNECT]" SCHEME AUTHORITY,
+                          "[:method: CONNECT][:protocol: websocket]" SCHEME AUTHORITY,
+                          "[:method: CONNECT][:protocol: websocket]" AUTHORITY PATH};
+
+    each_costs_its_stream(rows, COUNT(rows));
+}
+
+TEST(what_would_break_an_http_1_request_line_costs_the_stream)
+{
+    const char *rows[] = {"[:method: ]" TARGET,
+                          "[:method: GET /x HTTP/1.1]" TARGET,
+                          "[:method: GET\r\n]" TARGET,
+                          METHOD "[:scheme: ]" AUTHORITY PATH,
+                          METHOD "[:scheme: https://b.test/?]" AUTHORITY PATH,
+                          METHOD SCHEME "[:authority: a.test/x]" PATH,
+                          METHOD SCHEME "[:authority: a.test b]" PATH,
+                          METHOD SCHEME "[:authority: user@a.test]" PATH,
+                          METHOD SCHEME AUTHORITY "[:path: ]",
+                          METHOD SCHEME AUTHORITY "[:path: x]",
+                          METHOD SCHEME AUTHORITY "[:path: *]",
+                          METHOD SCHEME AUTHORITY "[:path: http://b.test/]",
+                          METHOD SCHEME AUTHORITY "[:path: / HTTP/1.1]",
+                          METHOD SCHEME AUTHORITY "[:path: /a\tb]",
+                          METHOD SCHEME AUTHORITY "[:path: /a\nb]",
+                          METHOD SCHEME AUTHORITY "[:path: /a\\0b]"};
+
+    each_costs_its_stream(rows, COUNT(rows));
+}
+
+TEST(what_would_break_an_http_1_field_costs_the_stream)
+{
+    const char *rows[] = {GET "[X-Upper: 1]",  GET "[: 1]",           GET "[x a: 1]",
+                          GET "[x:a: 1]",      GET "[x\\0a: 1]",      GET "[x\xe9: 1]",
+                          GET "[x-a: 1\r\nb]", GET "[x-a: 1\rb]",     GET "[x-a: 1\nb]",
+                          GET "[x-a: 1\\0b]",  GET "[x-a:  leading]", GET "[x-a: trailing\t]",
+                          GET "[cookie: a\nb]"};
+
+    each_costs_its_stream(rows, COUNT(rows));
+}
+
+TEST(hop_by_hop_fields_cost_the_stream)
+{
+    const char *rows[] = {GET "[connection: close]",          GET "[keep-alive: 1]",
+                          GET "[proxy-connection: close]",    GET "[upgrade: websocket]",
+                          GET "[transfer-encoding: chunked]", GET "[te: gzip]",
+                          GET "[te: trailers, gzip]"};
+
+    each_costs_its_stream(rows, COUNT(rows));
+}
+
+TEST(two_different_hosts_cost_the_stream)
+{
+    const char *rows[] = {GET "[host: b.test]", GET "[host: a.test:8443]",
+                          METHOD SCHEME PATH "[host: a.test][host: b.test]",
+                          METHOD SCHEME PATH "[host: a.test/x]"};
+
+    each_costs_its_stream(rows, COUNT(rows));
+}
+
+TEST(a_length_that_is_no_number_or_has_no_body_costs_the_stream)
+{
+    const char *rows[] = {POST "[content-length: 5]",
+                          POST "[content-length: ]",
+                          POST "[content-length: -0]",
+                          POST "[content-length: +0]",
+                          POST "[content-length: 0x0]",
+                          POST "[content-length: 0, 0]",
+                          POST "[content-length: 18446744073709551616]",
+                          POST "[content-length: 1][content-length: 0]"};
+
+    each_costs_its_stream(rows, COUNT(rows));
+}
+
+TEST(a_malformed_field_is_still_malformed_when_it_comes_from_the_table)
+{
+    const char *rows[] = {"[X-Upper: 1]", "[x-a: 1\n2]", "[connection: close]"};
+
+    EACH(field, rows)
+    {
+        server();
+        feed("HEADERS:1 END_STREAM " GET "%s; HEADERS:3 END_STREAM " GET " <be>", field);
+        events(NOTHING);
+        sends("RST_STREAM:1 PROTOCOL_ERROR; RST_STREAM:3 PROTOCOL_ERROR");
+    }
+}
+
+TEST(unusual_requests_that_are_valid_arrive_as_they_were_sent)
+{
+    const char *rows[] = {"[:method: OPTIONS]" SCHEME AUTHORITY "[:path: *]",
+                          "[:method: M-SEARCH]" TARGET,
+                          "[:method: CONNECT][:authority: a.test:443]",
+                          METHOD "[:scheme: http][:authority: [::1]:8080][:path: //a?b=%20|{}]",
+                          METHOD SCHEME AUTHORITY "[:path: /caf\xc3\xa9]",
+                          GET "[te: trailers]",
+                          GET "[te: Trailers]",
+                          GET "[x-empty: ][x-a: 1][x-a: 2]",
+                          GET "[x_a.b!$: in\tner \xff]",
+                          POST "[content-length: 0]"};
+
+    EACH(fields, rows)
+    {
+        server();
+        feed("HEADERS:1 END_STREAM %s", fields);
+        events("HEAD:1");
+        head_is(1, "%s", fields);
+    }
+}
+
+TEST(host_becomes_the_authority)
+{
+    const char *rows[] = {GET "[host: a.test]", GET "[host: A.Test]", GET "[host: a.test:443]",
+                          PATH SCHEME METHOD "[host: a.test]"};
+
+    EACH(fields, rows)
+    {
+        server();
+        feed("HEADERS:1 END_STREAM %s", fields);
+        events("HEAD:1");
+        head_is(1, GET);
+    }
+}
+
+TEST(cookie_crumbs_are_joined)
+{
+    server();
+    feed("HEADERS:1 END_STREAM " GET "[x-a: 1][cookie: a=1][x-b: 2][cookie: b=2][cookie: c=3]");
+    events("HEAD:1");
+    head_is(1, GET "[x-a: 1][cookie: a=1; b=2; c=3][x-b: 2]");
+}
+
+TEST(a_head_says_whether_a_body_follows_and_how_long)
+{
+    server();
+    get(1);
+    holds(!head(1)->has_body && !head(1)->websocket);
+    equal(head(1)->content_length, -1);
+    reads(1, "END");
+    feed("HEADERS:3 " POST "[content-length: 5000000000]");
+    events("HEAD:3");
+    holds(head(3)->has_body);
+    equal(head(3)->content_length, 5000000000);
+    reads(3, "AGAIN");
+}
+
+TEST(a_body_that_belies_its_length_is_never_read_as_whole)
+{
+    const char *rows[] = {"DATA:1 END_STREAM", "DATA:1 'def'", "DATA:1 END_STREAM 'def'",
+                          "HEADERS:1 END_STREAM [x-t: 1]"};
+
+    EACH(ending, rows)
+    {
+        server();
+        feed("HEADERS:1 " POST "[content-length: 5]; DATA:1 'abc'");
+        events("HEAD:1; READABLE:1");
+        reads(1, "'abc' AGAIN");
+        feed("%s", ending);
+        sends("RST_STREAM:1 PROTOCOL_ERROR");
+        reads(1, "CLOSED");
+        holds(!h2ws_stream_trailers(stream(1)));
+    }
+}
+
+TEST(padding_does_not_count_towards_the_length)
+{
+    server();
+    feed("HEADERS:1 " POST "[content-length: 3]; DATA:1 PADDED <02> 'abc' <0000>");
+    events("HEAD:1; READABLE:1");
+    feed("DATA:1 END_STREAM");
+    events("READABLE:1");
+    reads(1, "'abc' END");
+}
+
+TEST(request_trailers_end_the_body)
+{
+    server();
+    post(1);
+    feed("DATA:1 'abc'");
+    holds(!h2ws_stream_trailers(stream(1)));
+    feed("HEADERS:1 END_STREAM [x-sum: 6][x-t: 1]");
+    events("READABLE:1");
+    reads(1, "'abc' END");
+    same_text(head_text(h2ws_stream_trailers(stream(1))), "[x-sum: 6][x-t: 1]");
+    head_is(1, POST);
+}
+
+TEST(malformed_trailers_cost_the_stream)
+{
+    const char *rows[] = {"[x-t: 1]",
+                          "END_STREAM " PATH,
+                          "END_STREAM [x-t: 1\r\n2]",
+                          "END_STREAM [transfer-encoding: chunked]",
+                          "END_STREAM [content-length: 0]",
+                          "END_STREAM [host: b.test]"};
+
+    EACH(trailers, rows)
+    {
+        server();
+        post(1);
+        feed("HEADERS:1 %s", trailers);
+        sends("RST_STREAM:1 PROTOCOL_ERROR");
+        events("CLOSED:1 stream_error");
+        reads(1, "CLOSED");
+    }
+}
+
+TEST(a_plain_connect_is_a_byte_pipe)
+{
+    server();
+    feed("HEADERS:1 [:method: CONNECT][:authority: a.test:443]; DATA:1 'up'");
+    events("HEAD:1; READABLE:1");
+    respond(1, 200, "", 0);
+    write_body(1, "'down'");
+    sends("HEADERS:1 " OK "; DATA:1 'down'");
+    reads(1, "'up' AGAIN");
+}
+
+/* The word-wide check and its bytewise tail must agree, wherever the byte falls. */
+TEST_ONCE(each_byte_is_judged_the_same_at_each_place_in_a_value)
+{
+    for (unsigned byte = 0; byte < 256; byte++) {
+        bool forbidden = byte == '\0' || byte == '\r' || byte == '\n';
+
+        server();
+        for (uint32_t place = 1, id = 1; place < 36; place++, id += 2) {
+            feed("HEADERS:%u END_STREAM " GET " <00 01> 'x' <25> #%u <%02x> #%u", id, place, byte,
+                 36 - place);
+            events("%s", forbidden ? NOTHING : text("HEAD:%u", id));
+        }
+    }
+}
+
+TEST_ONCE(a_field_name_takes_exactly_the_lower_case_token_bytes)
+{
+    const char *allowed = "!#$%&'*+-.^_`|~0123456789abcdefghijklmnopqrstuvwxyz";
+
+    for (unsigned byte = 0; byte < 256; byte++) {
+        server();
+        for (uint32_t place = 1, id = 1; place < 20; place++, id += 2) {
+            feed("HEADERS:%u END_STREAM " GET " <00 14> #%u <%02x> #%u <00>", id, place, byte,
+                 19 - place);
+            events("%s", byte && strchr(allowed, (int)byte) ? text("HEAD:%u", id) : NOTHING);
+        }
+    }
+}
+
+TEST(the_last_declared_byte_waits_for_the_end_that_proves_the_length)
+{
+    server();
+    feed("HEADERS:1 " POST "[content-length: 3]; DATA:1 'abc'");
+    events("HEAD:1; READABLE:1");
+    reads(1, "'ab' AGAIN");
+    feed("DATA:1 END_STREAM 'smuggled'");
+    reads(1, "CLOSED");
+    sends("RST_STREAM:1 PROTOCOL_ERROR");
+}
+
+TEST(a_request_that_declares_no_bytes_waits_for_its_end)
+{
+    server();
+    feed("HEADERS:1 " POST "[content-length: 0]; HEADERS:3 " POST "[content-length: 0]; "
+         "HEADERS:5 " POST "[content-length: 0]");
+    events(NOTHING);
+    feed("DATA:1 END_STREAM; DATA:3 'smuggled'");
+    events("HEAD:1");
+    holds(!head(1)->has_body);
+    sends("RST_STREAM:3 PROTOCOL_ERROR");
+    elapse(60 * SECOND);
+    sends("RST_STREAM:5 CANCEL");
+    events(NOTHING);
+}
