@@ -260,7 +260,7 @@ H2WS_API void h2ws_conn_shutdown(h2ws_conn *conn, bool drain);
 /* Ends the connection now: one GOAWAY with `error`, and every stream closed. */
 H2WS_API void h2ws_conn_abort(h2ws_conn *conn, h2ws_error error);
 
-/* Writing failed or was shut down. Nothing more is queued; input is still delivered. */
+/* Writing failed or was shut down. Nothing more is queued; open streams still get input. */
 H2WS_API void h2ws_conn_write_closed(h2ws_conn *conn);
 
 /* Reading met the end or failed, or the host gives up. Every stream closes. */

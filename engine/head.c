@@ -90,7 +90,7 @@ assemble(const hw_env *env, const collection *c, size_t cookie_place)
 
 int
 hw_head_decode(const hw_env *env, hw_hpack_table *table, const uint8_t *block, size_t size,
-               size_t limit, hw_head **head)
+               size_t limit, hw_head **head, uint64_t *list_size)
 {
     uint8_t scratch[1024], records[2048], cookie[1024];
     hw_hpack_block reader = {block, block + size, HW_BUFFER_ON(scratch), false};
@@ -100,7 +100,7 @@ hw_head_decode(const hw_env *env, hw_hpack_table *table, const uint8_t *block, s
     h2ws_field f;
     int result;
 
-    /* Past the limit nothing is copied, so a bomb costs no more than its own bytes. */
+    /* Past the limit nothing is kept, so a bomb takes no memory. */
     while ((result = hw_hpack_decode(env, table, &reader, &f)) == H2WS_OK) {
         total += f.name.size + f.value.size + HW_HPACK_OVERHEAD;
         if (total <= limit &&
@@ -112,6 +112,7 @@ hw_head_decode(const hw_env *env, hw_hpack_table *table, const uint8_t *block, s
     }
 
     *head = NULL;
+    *list_size = total;
     if (result == H2WS_END) {
         result = H2WS_OK;
         if (limit && total <= limit && !(*head = assemble(env, &c, cookie_place))) {

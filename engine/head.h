@@ -18,7 +18,7 @@ typedef struct hw_head {
  * or is NULL if they pass `limit`: the table is in step either way. Fails as hw_hpack_decode().
  */
 int hw_head_decode(const hw_env *env, hw_hpack_table *table, const uint8_t *block, size_t size,
-                   size_t limit, hw_head **head);
+                   size_t limit, hw_head **head, uint64_t *list_size);
 
 /* What hw_head_copy() lets through, beside ordinary fields. */
 enum { HW_KEEP_REQUEST = 1, HW_KEEP_LENGTH = 2 };

@@ -7,7 +7,7 @@
 #include "metrics.h"
 #include "state.h"
 
-#define HW_PRINTF(format_at) __attribute__((format(printf, format_at, format_at + 1)))
+#define HW_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 /* A line that starts with the peer's role, as in "client sent ...". `id` may be 0. */
 void hw_vlog_peer(h2ws_conn *c, h2ws_log_level level, uint32_t id, const char *format,

@@ -17,23 +17,27 @@ enum {
 static bool
 decode(h2ws_conn *c, const uint8_t *block, size_t size, size_t limit, hw_head **head)
 {
-    int result = hw_head_decode(&c->env, &c->decoder, block, size, limit, head);
+    uint64_t list_size;
+    int result = hw_head_decode(&c->env, &c->decoder, block, size, limit, head, &list_size);
 
     if (result == H2WS_INVALID) {
         hw_conn_error(c, H2WS_COMPRESSION_ERROR, "sent an invalid header block on stream %u",
                       c->block_frame.id);
     }
     c->out_of_memory |= result == H2WS_NO_MEMORY;
-    return result == H2WS_OK;
+    if (result != H2WS_OK || *head) {
+        return result == H2WS_OK;
+    }
+    /* Two bytes can copy a whole table entry, so a block that is not kept pays for its expansion.
+     */
+    return hw_spend_overhead(c, (uint32_t)hw_min(1 + size / 4096 + list_size / 32768, INT32_MAX));
 }
 
 static void
 discard(h2ws_conn *c, const uint8_t *block, size_t size)
 {
     hw_head *none;
-    if (decode(c, block, size, 0, &none)) {
-        hw_spend_overhead(c, 1 + (uint32_t)(size / 256));
-    }
+    decode(c, block, size, 0, &none);
 }
 
 static void
@@ -64,7 +68,7 @@ block_on_idle_stream(h2ws_conn *c, const uint8_t *block, size_t size)
     }
 
     hw_table_use(c, id);
-    if (c->stage == HW_GOING) {
+    if (c->stage == HW_GOING || c->write_closed) {
         discard(c, block, size);
     } else if (c->peer_streams >= most) {
         discard(c, block, size);

@@ -94,7 +94,11 @@ ends_after(const h2ws_stream *s, uint64_t size)
 static void
 finish(h2ws_stream *s)
 {
-    hw_earn(&s->conn->resets, 1);
+    /* A request that the engine refused by itself has no head, and was no useful work. */
+    hw_earn(&s->conn->resets, s->heads_in != NULL);
+    if (hw_ws_is(s, HW_WS_OPEN)) {
+        hw_ws_timers_sent(s, 0);
+    }
     hw_stream_sent_end(s);
 }
 
