@@ -246,8 +246,8 @@ pre_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp)
 void
 h2a_proxy_hooks(void)
 {
-    origin_handle =
-        ap_register_input_filter("H2WS_ORIGIN", origin_filter, NULL, AP_FTYPE_TRANSCODE);
+    /* Of HTTP_IN's type: added later, that could not become the head of the chain. */
+    origin_handle = ap_register_input_filter("H2WS_ORIGIN", origin_filter, NULL, AP_FTYPE_PROTOCOL);
     upgrade_handle =
         ap_register_output_filter("H2WS_UPGRADE", upgrade_filter, NULL, AP_FTYPE_RESOURCE - 9);
     ap_hook_pre_config(pre_config, NULL, NULL, APR_HOOK_MIDDLE);
