@@ -1,0 +1,89 @@
+"""Each measure starts a fresh server and returns one figure, or None where it does not apply."""
+import statistics
+import subprocess
+import time
+
+from harness.client import Client, dial
+from servers import BUILD, started
+
+READ_RATE, RECEIVE_BUFFER, LATENCY_SECONDS = 2_000_000, 32768, 6
+
+
+def h2load(port, path, count, connections=1, streams=1):
+    said = subprocess.run(
+        ["h2load", f"-n{count}", f"-c{connections}", f"-m{streams}",
+         "--tls13-ciphers=TLS_AES_128_GCM_SHA256", f"https://127.0.0.1:{port}{path}"],
+        capture_output=True, text=True, timeout=120).stdout
+    assert "Application protocol: h2" in said and f"{count} succeeded" in said, said
+
+
+def requests(path, count, connections, streams):
+    """Microseconds of CPU for a request."""
+    def measure(site, server):
+        if not server.serves_files and not path.startswith("/origin/"):
+            return None
+        with site.run(server) as running:
+            h2load(running.port, path, 10)
+            before = running.cpu()
+            h2load(running.port, path, count, connections, streams)
+            return (running.cpu() - before) / count
+    return measure
+
+
+def _sockets(site, server, connections, each, messages, size):
+    total = connections * each
+    with site.run(server, total) as running:
+        h2load(running.port, "/origin/1k", 1)
+        empty = running.kib()
+        with started(BUILD / "bench/load", server.websocket, running.port, connections, each,
+                     messages, size, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                     bufsize=0) as load:
+            assert load.stdout.readline() == b"open\n"
+            before = running.cpu()
+            load.stdin.write(b"\n")
+            assert load.stdout.readline() == b"done\n"
+            return (running.cpu() - before) / (total * messages), (running.kib() - empty) / total
+
+
+def echoes(connections, each, messages, size):
+    """Microseconds of CPU for a message there and back."""
+    return lambda site, server: _sockets(site, server, connections, each, messages, size)[0]
+
+
+def idle(connections, each):
+    """KiB for a socket that has echoed one small message."""
+    return lambda site, server: _sockets(site, server, connections, each, 1, 64)[1]
+
+
+class SlowSocket:
+    """Reads at READ_RATE, as the far end of a slow link would."""
+
+    def __init__(self, sock):
+        self.sock, self.free_at = sock, 0.0
+
+    def __getattr__(self, name):
+        return getattr(self.sock, name)
+
+    def recv(self, size):
+        time.sleep(max(0.0, self.free_at - time.monotonic()))
+        data = self.sock.recv(size)
+        self.free_at = max(self.free_at, time.monotonic() - 0.005) + len(data) / READ_RATE
+        return data
+
+
+def latency(site, server):
+    """The p50 and p99, in ms, of echoes that share a connection with a download."""
+    # mod_http2 carries a few WebSockets on one connection, so it takes part here.
+    if server.websocket != "h2" and not server.thread_per_socket:
+        return None
+    with site.run(server) as running, dial(running.port, receive_buffer=RECEIVE_BUFFER) as sock:
+        client = Client(SlowSocket(sock))
+        socket = client.websocket("/ws/")
+        download = client.request("/bulk" if server.serves_files else "/origin/bulk")
+        client.wait(lambda: len(download.body) > READ_RATE // 2)
+        times, end = [], time.monotonic() + LATENCY_SECONDS
+        while (start := time.monotonic()) < end or len(times) < 2:
+            assert socket.echo(bytes(64))
+            times.append((time.monotonic() - start) * 1000)
+        assert not download.over and len(download.body) > READ_RATE * LATENCY_SECONDS // 2
+    return statistics.median(times), statistics.quantiles(times, n=100, method="inclusive")[98]
