@@ -48,6 +48,9 @@ check_header(h2ws_conn *c)
 
     if (!c->has_settings && f.type != HW_SETTINGS) {
         hw_conn_error(c, H2WS_PROTOCOL_ERROR, "sent %s before SETTINGS", hw_frame_name(f.type));
+    } else if (!c->has_settings && f.flags & HW_ACK && c->options[H2WS_OPT_STRICT]) {
+        /* Tolerated by default: the client of nginx's own tests starts that way. */
+        hw_conn_error(c, H2WS_PROTOCOL_ERROR, "acknowledged SETTINGS before it sent its own");
     } else if (f.length > HW_FRAME_PAYLOAD) {
         hw_conn_error(c, H2WS_FRAME_SIZE_ERROR, "sent %s with length %u, over the limit of %u",
                       hw_frame_name(f.type), f.length, HW_FRAME_PAYLOAD);

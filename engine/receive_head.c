@@ -71,6 +71,7 @@ admit(h2ws_stream *s, hw_head *head, const hw_message *m)
 
     hw_earn(&c->overhead, FRAMES_PER_REQUEST);
     s->heads_in = s->unseen = head;
+    s->admitted = true;
     if (s->length_in == 0) {
         /* The host would wait for no body, so the request waits for the end that proves it. */
         head->view.has_body = false;

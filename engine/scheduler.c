@@ -155,7 +155,8 @@ hw_scheduler_stalled(h2ws_stream *s, uint64_t now)
     h2ws_conn *c = s->conn;
     uint32_t timeout = hw_option(s, H2WS_OPT_SEND_TIMEOUT);
 
-    if (!s->backlogged || !timeout || !hw_due(c, s->progress_at + timeout, now)) {
+    if (!s->backlogged || !timeout || c->write_closed ||
+        !hw_due(c, s->progress_at + timeout, now)) {
         return false;
     }
     /* A stream that only waits for its turn is not stalled, nor is a WebSocket in use. */

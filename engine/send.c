@@ -10,7 +10,10 @@
 #include "stream.h"
 #include "ws_timer.h"
 
-enum { DRIBBLE = 32 }; /* a frame that its window cut below this earns the peer nothing */
+enum {
+    DRIBBLE = 32,       /* a frame that its window cut below this earns the peer nothing */
+    FRAMES_PER_DATA = 4 /* the overhead that it earns: gRPC answers with two credits and a PING */
+};
 
 typedef struct {
     uint8_t *at, *end;
@@ -94,8 +97,8 @@ ends_after(const h2ws_stream *s, uint64_t size)
 static void
 finish(h2ws_stream *s)
 {
-    /* A request that the engine refused by itself has no head, and was no useful work. */
-    hw_earn(&s->conn->resets, s->heads_in != NULL);
+    /* A request that the engine refused by itself was no useful work. */
+    hw_earn(&s->conn->resets, s->admitted);
     if (hw_ws_is(s, HW_WS_OPEN)) {
         hw_ws_timers_sent(s, 0);
     }
@@ -134,7 +137,7 @@ commit_data(h2ws_stream *s, uint8_t *at, size_t size)
 
     at = put_header(c, at, (hw_frame){(uint32_t)size, s->id, HW_DATA, ends ? HW_END_STREAM : 0});
     if (size >= DRIBBLE || size == hw_unsent(s)) {
-        hw_earn(&c->overhead, 2 + size / 512);
+        hw_earn(&c->overhead, FRAMES_PER_DATA + size / 512);
     }
     if (was_offered) {
         s->offered -= size;

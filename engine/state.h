@@ -90,6 +90,7 @@ struct h2ws_stream {
     int32_t receive_window, window_size, window_growth;
     uint8_t interim_heads;
     bool has_head; /* the request, or the final response */
+    bool admitted; /* the request is the host's to answer */
     bool starved;  /* a read waits for bytes */
     bool connect, head_request;
 

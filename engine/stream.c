@@ -244,6 +244,14 @@ hw_stream_received_end(h2ws_stream *s)
     }
 }
 
+static void
+drop_heads(h2ws_stream *s)
+{
+    hw_heads_free(&s->conn->env, &s->heads_in);
+    hw_heads_free(&s->conn->env, &s->trailers_in);
+    s->unseen = NULL;
+}
+
 void
 hw_stream_let_go(h2ws_stream *s)
 {
@@ -255,6 +263,7 @@ hw_stream_let_go(h2ws_stream *s)
     s->released = true;
     hw_events_drop(s);
     hw_buffer_clear(&c->env, &s->in);
+    drop_heads(s);
     if (s->state == HW_CLOSED) {
         hw_list_put(&c->dead, &s->member);
     }
@@ -275,8 +284,7 @@ hw_streams_collect(h2ws_conn *c)
 
         hw_unlink(&s->member);
         c->window_growth -= (uint32_t)s->window_growth;
-        hw_heads_free(&c->env, &s->heads_in);
-        hw_heads_free(&c->env, &s->trailers_in);
+        drop_heads(s);
         if (s->ws) {
             hw_buffer_clear(&c->env, &s->ws->message);
             hw_release(&c->env, s->ws->endpoint, s->ws->endpoint_size);

@@ -81,7 +81,8 @@ hw_ws_timers_expire(h2ws_stream *s, uint64_t now)
     }
 
     /* While output is queued the send timeout runs instead, so a slow reader loses nothing. */
-    if (hw_unsent(s) || !hw_due(s->conn, ws->active_at + HW_WS_PATIENCE, now)) {
+    if ((hw_unsent(s) && !s->conn->write_closed) ||
+        !hw_due(s->conn, ws->active_at + HW_WS_PATIENCE, now)) {
         return;
     }
     if (s->state == HW_HALF_CLOSED_LOCAL || s->conn->write_closed) {

@@ -119,8 +119,8 @@ body_read(handle *h)
     if (!h->readable || h->read_all)
         return false;
 
-    ptrdiff_t count = in_place ? h2ws_stream_peek(h->stream, &data)
-                               : h2ws_stream_read(h->stream, copy, size);
+    ptrdiff_t count =
+        in_place ? h2ws_stream_peek(h->stream, &data) : h2ws_stream_read(h->stream, copy, size);
     TRACE("%s: exchange %u: read: %td", h->side->box.name, h->exchange->key, count);
     if (count > 0) {
         body_check(h, data, MIN(size, (size_t)count));

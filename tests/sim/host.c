@@ -54,7 +54,8 @@ plan_message(handle *h, h2ws_field *fields, size_t *count, bool may_have_body)
 static size_t
 request_fields(const exchange *x, h2ws_field *fields)
 {
-    static const char *const methods[] = {[PLAIN] = "POST", [HEAD_REQUEST] = "HEAD", [PUSH] = "GET"};
+    static const char *const methods[] = {
+        [PLAIN] = "POST", [HEAD_REQUEST] = "HEAD", [PUSH] = "GET"};
     static char path[16];
     size_t count = 0;
 
@@ -300,7 +301,8 @@ take_request(side *s, const h2ws_event *event)
     handle *h = handle_start(s, &sim->exchanges[key], event->stream);
     const watched *stream = watched_of(h);
     h->request = event->head;
-    CHECK(stream && (state_of(stream) <= PEER_ENDED || s->write_closed), "the host got closed request %lu", key);
+    CHECK(stream && (state_of(stream) <= PEER_ENDED || s->write_closed),
+          "the host got closed request %lu", key);
     CHECK(event->head->websocket == (h->exchange->kind == WEBSOCKET), "a wrong kind of request");
     return h;
 }

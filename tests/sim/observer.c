@@ -25,11 +25,11 @@ static uint64_t
 closing(const watched *s, wire_state *state)
 {
     uint64_t first = 0;
-    const uint64_t times[] = {
-        [BOTH_ENDED] = s->in.end && s->out.end ? MAX(s->in.end, s->out.end) : 0,
-        [PEER_RESET] = s->in.reset,
-        [OWN_RESET] = s->out.reset,
-        [ABANDONED] = s->abandoned};
+    const uint64_t times[] = {[BOTH_ENDED] =
+                                  s->in.end && s->out.end ? MAX(s->in.end, s->out.end) : 0,
+                              [PEER_RESET] = s->in.reset,
+                              [OWN_RESET] = s->out.reset,
+                              [ABANDONED] = s->abandoned};
 
     *state = s->in.end ? PEER_ENDED : OPEN;
     for (wire_state way = BOTH_ENDED; way <= ABANDONED; way++) {

@@ -12,8 +12,8 @@ static void
 side_start(h2ws_role role)
 {
     static const h2ws_option timeouts[] = {H2WS_OPT_HEADER_TIMEOUT, H2WS_OPT_IDLE_TIMEOUT,
-                                           H2WS_OPT_BODY_TIMEOUT, H2WS_OPT_SEND_TIMEOUT,
-                                           H2WS_OPT_PING, H2WS_OPT_DRAIN};
+                                           H2WS_OPT_BODY_TIMEOUT,   H2WS_OPT_SEND_TIMEOUT,
+                                           H2WS_OPT_PING,           H2WS_OPT_DRAIN};
     side *s = &sim->sides[role];
     uint32_t max_streams = PICK(1, 3, 16, 256, 256);
     const char *name = role == H2WS_SERVER ? "server" : "client";

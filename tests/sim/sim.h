@@ -88,8 +88,8 @@ typedef struct {
     unsigned count;
     uint64_t step;
     size_t largest_body;
-    bool recode; /* the link encodes header blocks anew, so it can add and drop some */
-    bool push;   /* the link turns push on, and stands in for the client on pushed streams */
+    bool recode;        /* the link encodes header blocks anew, so it can add and drop some */
+    bool push;          /* the link turns push on, and stands in for the client on pushed streams */
     uint32_t id_spread; /* the server sees the client's ids times this, so some are skipped */
     size_t whim_odds;   /* how rarely a host does something out of order; 0 for never */
     bool settling;

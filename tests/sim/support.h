@@ -24,7 +24,7 @@ void trace_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void seed_random(uint64_t seed);
 uint64_t scramble(uint64_t value);
 size_t below(size_t limit);
-bool one_in(size_t odds); /* never, if `odds` is 0 */
+bool one_in(size_t odds);      /* never, if `odds` is 0 */
 size_t some_size(size_t most); /* 1 to `most`, every magnitude equally likely */
 #define PICK(...) ((const uint64_t[]){__VA_ARGS__}[below(COUNT(((const uint64_t[]){__VA_ARGS__})))])
 

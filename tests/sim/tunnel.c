@@ -6,8 +6,8 @@ void
 tunnel_start(tunnel *t, tunnel_options options)
 {
     *t = (tunnel){.options = options};
-    t->up.sender = (ws_cursor){
-        .from = &t->client.sent, .masked = true, .max_message = options.max_message};
+    t->up.sender =
+        (ws_cursor){.from = &t->client.sent, .masked = true, .max_message = options.max_message};
     t->down.sender = (ws_cursor){.from = &t->written};
     peer_start(&t->client, H2WS_SERVER);
     h2ws_conn_set(t->client.conn, H2WS_OPT_SEND_TIMEOUT, 0);
@@ -268,7 +268,8 @@ tunnel_settle(tunnel *t)
             break;
         tunnel_wait(t, MAX(deadline, client->box.now) - client->box.now);
     }
-    /* A backend that stops inside a frame leaves no place for a Ping. The proxy's timeout ends it. */
+    /* A backend that stops inside a frame leaves no place for a Ping. The proxy's timeout ends it.
+     */
     if (ending(t) || (t->options.ping && t->down.state != WS_CUT)) {
         CHECK(client->left || client->got_reset || (client->got_end && client->sent_end) ||
                   client->box.warnings,

@@ -26,7 +26,7 @@ typedef struct {
     tunnel_direction up, down;
     bool open, draining, backend_gone, backend_told, was_reset;
     bool close_owed; /* to the backend, since the reset was the first ending */
-    bool overtaken; /* the engine may have ended the WebSocket, so nothing more is owed */
+    bool overtaken;  /* the engine may have ended the WebSocket, so nothing more is owed */
 } tunnel;
 
 void tunnel_start(tunnel *t, tunnel_options options);

@@ -72,9 +72,9 @@ frame_number(const frame *f, size_t offset)
 void
 frame_trace(const frame *f, const char *who, const char *verb)
 {
-    static const char *const names[] = {"DATA",     "HEADERS",       "PRIORITY", "RST_STREAM",
-                                        "SETTINGS", "PUSH_PROMISE",  "PING",     "GOAWAY",
-                                        "WINDOW_UPDATE"};
+    static const char *const names[] = {"DATA",       "HEADERS",  "PRIORITY",
+                                        "RST_STREAM", "SETTINGS", "PUSH_PROMISE",
+                                        "PING",       "GOAWAY",   "WINDOW_UPDATE"};
     bool numbered = f->type == RST_STREAM || f->type == GOAWAY || f->type == WINDOW_UPDATE;
 
     TRACE("%s: %s %s id=%u flags=%d size=%zu %u %u", who, verb,

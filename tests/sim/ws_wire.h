@@ -9,8 +9,8 @@ enum { WS_FIN = 0x80, WS_RESERVED = 0x70, WS_CONTINUATION = 0, WS_MAX_CONTROL = 
 typedef enum {
     WS_NOTHING, /* the bytes end at a boundary, or a Close has passed */
     WS_WHOLE,
-    WS_CUT,     /* the bytes end inside this frame */
-    WS_BROKEN,  /* it breaks a framing rule */
+    WS_CUT,    /* the bytes end inside this frame */
+    WS_BROKEN, /* it breaks a framing rule */
     WS_TOO_BIG
 } ws_verdict;
 

@@ -65,15 +65,28 @@ TEST_ONCE(the_preface_is_told_from_http_1_at_the_first_byte_that_differs)
 TEST(a_wrong_preface_is_a_protocol_error)
 {
     const char *rows[] = {"'GET / HTTP/1.1\r\n'", "'PRI * HTTP/2.0\r\n\r\nSM\r\n\r!'",
-                          PREFACE "PING #8", PREFACE "SETTINGS ACK"};
+                          PREFACE "PING #8"};
 
-    EACH(input, rows)
-    {
+    EACH (input, rows) {
         start(H2WS_SERVER);
         output();
         equal(feed("%s", input), H2WS_CLOSED);
         ends_with(0, "PROTOCOL_ERROR");
     }
+}
+
+TEST(only_strict_mode_refuses_an_acknowledgement_as_the_preface)
+{
+    start(H2WS_SERVER);
+    output();
+    equal(feed(PREFACE "SETTINGS ACK"), H2WS_OK);
+    serves(1);
+
+    start(H2WS_SERVER);
+    set(H2WS_OPT_STRICT, 1);
+    output();
+    equal(feed(PREFACE "SETTINGS ACK"), H2WS_CLOSED);
+    ends_with(0, "PROTOCOL_ERROR");
 }
 
 TEST(a_client_needs_settings_first)
@@ -221,8 +234,7 @@ TEST(a_server_may_not_send_what_only_a_client_may)
     const char *rows[] = {"SETTINGS ENABLE_PUSH=1", "SETTINGS ENABLE_CONNECT_PROTOCOL=0",
                           "PRIORITY_UPDATE 1 'u=1'", "HEADERS:3 END_STREAM " OK};
 
-    EACH(frame, rows)
-    {
+    EACH (frame, rows) {
         open_first_stream(H2WS_CLIENT);
         feed("%s", frame);
         ends_with(0, "PROTOCOL_ERROR");

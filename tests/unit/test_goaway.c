@@ -66,8 +66,7 @@ TEST(a_response_after_goaway_is_delivered_whole_and_nothing_is_sent)
 {
     const char *transports[] = {"open", "closed for writing"};
 
-    EACH(transport, transports)
-    {
+    EACH (transport, transports) {
         client();
         request(1, GET, H2WS_NO_BODY);
         sends("HEADERS:1 END_STREAM " GET);

@@ -92,8 +92,7 @@ TEST(a_client_drops_headers_on_a_closed_stream_and_stays_in_step)
 {
     const char *endings[] = {"HEADERS:1 END_STREAM " OK, "RST_STREAM:1 CANCEL"};
 
-    EACH(ending, endings)
-    {
+    EACH (ending, endings) {
         client();
         request(1, GET, H2WS_NO_BODY);
         request(3, GET, H2WS_NO_BODY);
@@ -261,8 +260,7 @@ TEST(strict_mode_ends_the_connection_for_frames_after_the_peers_end)
         "RST_STREAM:1 CANCEL; DATA:1 'late'", "RST_STREAM:1 CANCEL; HEADERS:1 END_STREAM " GET,
         "DATA:1 END_STREAM; DATA:1 'late'", "DATA:1 END_STREAM; HEADERS:1 END_STREAM " GET};
 
-    EACH(frames, rows)
-    {
+    EACH (frames, rows) {
         server_with(H2WS_OPT_STRICT, 1);
         post(1);
         respond(1, 200, "", H2WS_NO_BODY);

@@ -36,8 +36,7 @@ TEST_ONCE(rapid_resets_and_provoked_ones_end_the_connection)
                           "HEADERS:%1$u " POST "; HEADERS:%1$u [x-t: 1]",
                           "HEADERS:%1$u END_STREAM " GET "[X-Upper: 1]"};
 
-    EACH(frames, rows)
-    {
+    EACH (frames, rows) {
         server();
         equal(flood(frames, true), RESETS + 1);
         events(NOTHING);
@@ -111,8 +110,7 @@ TEST_ONCE(a_flood_of_frames_that_carry_nothing_ends_the_connection)
                           "GOAWAY 0 NO_ERROR",
                           "UNKNOWN"};
 
-    EACH(frame, rows)
-    {
+    EACH (frame, rows) {
         server();
         post(5);
         equal(flood(frame, true), OVERHEAD + 1);
@@ -132,8 +130,7 @@ TEST_ONCE(large_frames_that_carry_nothing_count_by_their_size)
 {
     const char *rows[] = {"UNKNOWN #16384", "HEADERS:1 END_STREAM [!x-a: #10000]"};
 
-    EACH(frame, rows)
-    {
+    EACH (frame, rows) {
         server();
         serves(1);
         between(flood(frame, true), 100, 300);
@@ -145,8 +142,7 @@ TEST_ONCE(a_peer_that_never_reads_its_replies_is_ended_sooner)
 {
     const char *rows[] = {"PING #8", "SETTINGS"};
 
-    EACH(frame, rows)
-    {
+    EACH (frame, rows) {
         server();
         equal(flood(frame, false), UNREAD + 1);
         tripped("unread_replies");
@@ -170,8 +166,7 @@ TEST_ONCE(an_endless_header_block_ends_the_connection)
     const char *rows[] = {"CONTINUATION:1 MORE", "CONTINUATION:1 MORE <82>",
                           "CONTINUATION:1 MORE #16384"};
 
-    EACH(frame, rows)
-    {
+    EACH (frame, rows) {
         server();
         feed("HEADERS:1 MORE " GET);
         between(flood(frame, true), 16, 513);
@@ -205,8 +200,7 @@ TEST_ONCE(an_hpack_bomb_costs_its_stream_and_little_memory)
     for (size_t i = 0; i < sizeof(references) - 1; i++) {
         references[i] = "be"[i % 2];
     }
-    EACH(entry, rows)
-    {
+    EACH (entry, rows) {
         server();
         feed("HEADERS:1 END_STREAM " GET "%s <%s>", entry, references);
         events(NOTHING);

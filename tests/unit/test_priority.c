@@ -60,8 +60,7 @@ TEST(a_priority_that_is_out_of_range_or_garbled_is_the_default)
 {
     const char *rows[] = {"u=8", "u=-1", "u=10", "u=", "u", "uu=0", ",,;", "u=0.5"};
 
-    EACH(priority, rows)
-    {
+    EACH (priority, rows) {
         respond_to("u=4", priority, "u=2");
         sends_in_order("553311");
     }
@@ -90,8 +89,7 @@ TEST(a_malformed_priority_update_ends_the_connection)
 {
     const char *rows[] = {"PRIORITY_UPDATE 0 'u=1'", "PRIORITY_UPDATE 2 'u=1'"};
 
-    EACH(frame, rows)
-    {
+    EACH (frame, rows) {
         server();
         feed("%s", frame);
         ends_with(0, "PROTOCOL_ERROR");
@@ -130,8 +128,7 @@ TEST(a_websocket_message_does_not_wait_for_a_download)
 {
     const char *rows[] = {"", "[priority: u=3]", "[priority: u=0, i]"};
 
-    EACH(priority, rows)
-    {
+    EACH (priority, rows) {
         server();
         feed("HEADERS:1 END_STREAM " GET "%s; HEADERS:3 " WEBSOCKET, priority);
         events("HEAD:1; HEAD:3");

@@ -114,8 +114,7 @@ TEST(a_malformed_field_is_still_malformed_when_it_comes_from_the_table)
 {
     const char *rows[] = {"[X-Upper: 1]", "[x-a: 1\n2]", "[connection: close]"};
 
-    EACH(field, rows)
-    {
+    EACH (field, rows) {
         server();
         feed("HEADERS:1 END_STREAM " GET "%s; HEADERS:3 END_STREAM " GET " <be>", field);
         events(NOTHING);
@@ -136,8 +135,7 @@ TEST(unusual_requests_that_are_valid_arrive_as_they_were_sent)
                           GET "[x_a.b!$: in\tner \xff]",
                           POST "[content-length: 0]"};
 
-    EACH(fields, rows)
-    {
+    EACH (fields, rows) {
         server();
         feed("HEADERS:1 END_STREAM %s", fields);
         events("HEAD:1");
@@ -150,8 +148,7 @@ TEST(host_becomes_the_authority)
     const char *rows[] = {GET "[host: a.test]", GET "[host: A.Test]", GET "[host: a.test:443]",
                           PATH SCHEME METHOD "[host: a.test]"};
 
-    EACH(fields, rows)
-    {
+    EACH (fields, rows) {
         server();
         feed("HEADERS:1 END_STREAM %s", fields);
         events("HEAD:1");
@@ -186,8 +183,7 @@ TEST(a_body_that_belies_its_length_is_never_read_as_whole)
     const char *rows[] = {"DATA:1 END_STREAM", "DATA:1 'def'", "DATA:1 END_STREAM 'def'",
                           "HEADERS:1 END_STREAM [x-t: 1]"};
 
-    EACH(ending, rows)
-    {
+    EACH (ending, rows) {
         server();
         feed("HEADERS:1 " POST "[content-length: 5]; DATA:1 'abc'");
         events("HEAD:1; READABLE:1");
@@ -231,8 +227,7 @@ TEST(malformed_trailers_cost_the_stream)
                           "END_STREAM [content-length: 0]",
                           "END_STREAM [host: b.test]"};
 
-    EACH(trailers, rows)
-    {
+    EACH (trailers, rows) {
         server();
         post(1);
         feed("HEADERS:1 %s", trailers);

@@ -146,8 +146,7 @@ TEST(a_malformed_response_costs_its_stream)
                           "HEADERS:1 " OK "; HEADERS:1 " OK,
                           "HEADERS:1 " OK "[content-length: 1]; DATA:1 'ab'"};
 
-    EACH(frames, rows)
-    {
+    EACH (frames, rows) {
         ask(GET);
         feed("%s", frames);
         sends("RST_STREAM:1 PROTOCOL_ERROR");
@@ -162,8 +161,7 @@ TEST(a_response_that_ends_short_of_its_length_is_not_whole)
                           "HEADERS:1 " OK "[content-length: 5]; DATA:1 END_STREAM",
                           "HEADERS:1 " OK "[content-length: 5]; HEADERS:1 END_STREAM [x-t: 1]"};
 
-    EACH(frames, rows)
-    {
+    EACH (frames, rows) {
         ask(GET);
         feed("%s", frames);
         equal(info(1, CAUSE), H2WS_CAUSE_STREAM_ERROR);
@@ -196,8 +194,7 @@ TEST(a_client_refuses_to_send_a_malformed_request)
                           "[:method: GET][:scheme: https][:authority: a.test][:path: /a b]"};
 
     client();
-    EACH(fields, rows)
-    {
+    EACH (fields, rows) {
         equal(h2ws_conn_request(script.conn, FIELDS(fields), 0, handle_for(1)), H2WS_INVALID);
         logged(ERROR, "request not sent");
     }

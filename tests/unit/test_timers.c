@@ -27,8 +27,7 @@ TEST(a_header_block_that_trickles_is_timed_from_its_start)
     const char *rows[] = {"HEADERS:3 MORE " GET "; <000009 09 04 00000003>",
                           "<000009 01 05 00000003>"};
 
-    EACH(beginning, rows)
-    {
+    EACH (beginning, rows) {
         server();
         get(1);
         feed("%s", beginning);

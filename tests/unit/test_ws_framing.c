@@ -65,8 +65,7 @@ TEST(a_frame_that_breaks_the_framing_gets_1002_on_its_stream_alone)
                           "<82 ff 000000000000ffff 00000000>",
                           "<82 ff 8000000000000000 00000000>"};
 
-    EACH(frame, rows)
-    {
+    EACH (frame, rows) {
         server();
         tunnel(1);
         tunnel(3);
@@ -113,8 +112,7 @@ TEST(a_backends_bad_frame_never_reaches_the_client)
 {
     const char *rows[] = {"(TEXT MISMASK 'masked')", "(OP3)", "'HTTP/1.1 400 Bad Request'"};
 
-    EACH(frame, rows)
-    {
+    EACH (frame, rows) {
         server();
         tunnel(1);
         h2ws_stream_write(stream(1), BYTES(text("(TEXT 'good') %s", frame)));

@@ -134,8 +134,7 @@ TEST(a_101_with_a_wrong_accept_becomes_502)
     const char *rows[] = {"", "[Sec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo=]",
                           "[Sec-WebSocket-Accept: ]"};
 
-    EACH(accept, rows)
-    {
+    EACH (accept, rows) {
         server();
         ask(1);
         becomes_502(101, text("[Upgrade: websocket][Connection: Upgrade]%s", accept));

@@ -55,8 +55,7 @@ receive_all(void)
 
 TEST(messages_of_each_length_form_pass_both_ways)
 {
-    EACH_ROLE
-    {
+    EACH_ROLE {
         open_socket(role);
         feed("DATA:1 (TEXT) (TEXT 'hi') (BINARY #125) (BINARY #126)");
         events("READABLE:1");
@@ -129,8 +128,7 @@ TEST(a_frame_is_queued_whole_or_not_at_all)
 
 TEST(fragments_are_joined_around_a_ping_that_is_answered)
 {
-    EACH_ROLE
-    {
+    EACH_ROLE {
         open_socket(role);
         feed("DATA:1 (TEXT MORE 'caf' <c3>) (PING 'p') (CONTINUE MORE) (PONG 'q')");
         receives("PING 'p'; PONG 'q'; AGAIN");
@@ -142,8 +140,7 @@ TEST(fragments_are_joined_around_a_ping_that_is_answered)
 
 TEST(fragments_are_sent_with_control_frames_between)
 {
-    EACH_ROLE
-    {
+    EACH_ROLE {
         open_socket(role);
         equal(send_frame(H2WS_TEXT, "'caf' <c3>", false), H2WS_OK);
         send_message(H2WS_PING, "'p'");
@@ -179,8 +176,7 @@ TEST(text_that_is_not_utf_8_is_neither_sent_nor_received)
                           "<e282>",   "<f08fbfbf>",   "<f4908080>",     "<f5808080>",
                           "<ff>",     "#16 <80> #16", "#7 <c2> #8 <80>"};
 
-    EACH(bytes, rows)
-    {
+    EACH (bytes, rows) {
         open_socket(H2WS_SERVER);
         in_row(bytes);
         equal(send_frame(H2WS_TEXT, bytes, true), H2WS_INVALID);
@@ -210,8 +206,7 @@ TEST(a_broken_rule_is_answered_with_its_close_code)
                 {"(CLOSE 1000 <ff>)", 1007},  {"(TEXT MORE <ff>)", 1007}};
 
     for (size_t i = 0; i < COUNT(rows); i++) {
-        EACH_ROLE
-        {
+        EACH_ROLE {
             open_socket(role);
             feed("DATA:1 (TEXT 'good') %s (CLOSE 1000)", in_row(rows[i].frames));
             receives("TEXT 'good'; CLOSED");
@@ -240,8 +235,7 @@ TEST(a_declared_length_alone_reserves_no_memory)
 
 TEST(the_peers_close_is_answered)
 {
-    EACH_ROLE
-    {
+    EACH_ROLE {
         open_socket(role);
         feed("DATA:1 (TEXT 'last') (CLOSE 4000 'bye')");
         receives("TEXT 'last'; CLOSE 4000 'bye'; END");
@@ -260,8 +254,7 @@ TEST(the_peers_close_is_answered)
 
 TEST(a_reply_can_be_sent_before_the_peers_close_is_taken)
 {
-    EACH_ROLE
-    {
+    EACH_ROLE {
         h2ws_message message;
 
         open_socket(role);
@@ -275,8 +268,7 @@ TEST(a_reply_can_be_sent_before_the_peers_close_is_taken)
 
 TEST(our_close_waits_for_the_peers)
 {
-    EACH_ROLE
-    {
+    EACH_ROLE {
         open_socket(role);
         equal(h2ws_ws_close(stream(1), 1000, "done"), H2WS_OK);
         equal(h2ws_ws_close(stream(1), 1001, NULL), H2WS_CLOSED);
@@ -290,8 +282,7 @@ TEST(our_close_waits_for_the_peers)
 
 TEST(after_a_reset_the_socket_is_closed_at_once_and_closing_it_writes_nothing)
 {
-    EACH_ROLE
-    {
+    EACH_ROLE {
         open_socket(role);
         feed("DATA:1 (TEXT 'last') (PING); RST_STREAM:1 CANCEL");
         holds(h2ws_stream_closed(stream(1)));
@@ -305,8 +296,7 @@ TEST(after_a_reset_the_socket_is_closed_at_once_and_closing_it_writes_nothing)
 
 TEST(an_end_without_a_close_is_reported_and_answered)
 {
-    EACH_ROLE
-    {
+    EACH_ROLE {
         open_socket(role);
         feed("DATA:1 END_STREAM (TEXT 'whole') (TEXT MORE 'half')");
         receives("TEXT 'whole'; CLOSED");
