@@ -101,6 +101,24 @@ take_backend(void *data)
     return APR_SUCCESS;
 }
 
+/* Runs mod_headers' filter alone: the others, mod_cache's above all, must not see this response. */
+static void
+apply_header_rules(ap_filter_t *f, apr_bucket_brigade *bb)
+{
+    const ap_filter_rec_t *rules = ap_get_output_filter_handle("FIXUP_HEADERS_OUT");
+    request_rec *r = f->r;
+
+    for (; f; f = f->next) {
+        if (f->frec == rules) {
+            ap_filter_t alone = *f;
+
+            alone.next = NULL;
+            rules->filter_func.out_func(&alone, bb);
+        }
+    }
+    r->headers_out = apr_table_overlay(r->pool, r->err_headers_out, r->headers_out);
+}
+
 static apr_status_t
 upgrade_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 {
@@ -128,6 +146,7 @@ upgrade_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     r->status_line = apr_pstrcat(r->pool, "101", r->status_line + 3, NULL);
     if (task) {
         task->backend = exchange->backend;
+        apply_header_rules(f, bb);
     }
     ap_send_interim_response(r, 1);
     r->input_filters = r->proto_input_filters = c->input_filters;

@@ -28,8 +28,7 @@ decode(h2ws_conn *c, const uint8_t *block, size_t size, size_t limit, hw_head **
     if (result != H2WS_OK || *head) {
         return result == H2WS_OK;
     }
-    /* Two bytes can copy a whole table entry, so a block that is not kept pays for its expansion.
-     */
+    /* Two bytes can copy a whole table entry, so a dropped block pays for its expansion. */
     return hw_spend_overhead(c, (uint32_t)hw_min(1 + size / 4096 + list_size / 32768, INT32_MAX));
 }
 

@@ -76,6 +76,7 @@ typedef struct {
     size_t batch;
 
     unsigned own_bio : 1;
+    unsigned drained : 1; /* the socket has been read empty since its last event */
     unsigned write_failed : 1;
 } ngx_http_h2ws_connection_t;
 

@@ -149,6 +149,7 @@ ngx_http_h2ws_flush(ngx_http_h2ws_connection_t *h2c)
         h2c->write_failed = 1;
         h2ws_conn_write_closed(h2c->engine);
         c->read->ready = 1;
+        c->read->available = -1;
         ngx_post_event(c->read, &ngx_posted_events);
 
     } else if (rc == NGX_OK && h2ws_conn_finished(h2c->engine)) {
@@ -262,6 +263,8 @@ ngx_http_h2ws_read(ngx_http_h2ws_connection_t *h2c)
     ngx_flag_t open = h2c->state == NGX_HTTP_H2WS_OPEN;
     size_t total = 0;
     ssize_t n;
+
+    h2c->drained = 0;
 
     while (rev->ready) {
         if (total >= NGX_HTTP_H2WS_READ_BUDGET) {

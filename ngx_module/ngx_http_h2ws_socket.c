@@ -43,20 +43,24 @@ ngx_http_h2ws_bio_write(BIO *bio, const char *data, int size)
     return n < 0 ? -1 : (int)n;
 }
 
+/* Not ngx_recv(), since ngx_ssl_recv() above it already keeps the event's count of unread bytes. */
 static int
 ngx_http_h2ws_bio_read(BIO *bio, char *data, int size)
 {
     ngx_http_h2ws_connection_t *h2c = BIO_get_data(bio);
     ngx_connection_t *c = h2c->connection;
-    ssize_t n = c->read->ready ? ngx_recv(c, (u_char *)data, size) : NGX_AGAIN;
+    ssize_t n = h2c->drained ? -1 : recv(c->fd, data, size, 0);
 
     BIO_clear_retry_flags(bio);
 
-    if (n == NGX_AGAIN) {
+    if (n == -1 && (h2c->drained || ngx_socket_errno == NGX_EAGAIN)) {
         BIO_set_retry_read(bio);
+
+    } else if (n > 0 && n < size && !c->read->pending_eof && !h2c->write_failed) {
+        h2c->drained = 1;
     }
 
-    return n < 0 ? -1 : (int)n;
+    return (int)n;
 }
 
 static long

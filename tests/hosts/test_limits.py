@@ -160,7 +160,8 @@ def test_a_header_bomb_is_not_unpacked(host, backend, field, count):
         with contextlib.suppress(OSError):
             client.send(b"".join(h2.headers(s.id, block + block[-1:] * count) for s in streams))
         client.wait(lambda: client.goaways or all(s.status == 431 for s in streams))
-    assert len(backend.seen("/app/bomb")) == 1 and len(host.lines(host.LIMIT)) == 1
+    assert len(backend.seen("/app/bomb")) == len(host.lines("header fields of more than")) == 1
+    assert len(host.lines(host.LIMIT)) == 1 + bool(client.goaways)
 
 
 @pytest.mark.parametrize("fields, statuses", [

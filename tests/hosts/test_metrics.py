@@ -13,7 +13,8 @@ pytestmark = configure(
                http="log_format pids '$request_uri $pid'; access_log @dir@/pids.log pids;"),
     apache=dict(config="<Location /metrics>\nSetHandler h2ws-status\n</Location>\n"
                        'CustomLog @dir@/pids.log "%U%q %P"',
-                tuning="StartServers 3\nThreadsPerChild 4\nMinSpareThreads 12\n"))
+                tuning="StartServers 3\nThreadsPerChild 4\nMinSpareThreads 12\n"
+                       "MaxRequestWorkers 64"))
 
 
 def scrape(host):

@@ -148,6 +148,7 @@ def test_a_missing_proxy_header_is_refused(host):
         sock.sendall(h2.PREFACE)
         assert sock.recv(100) == b""
     host.wait_log("broken header")
+    host.expect_log("^SM$", "while reading PROXY protocol")
 
 
 HAPROXY = """

@@ -103,6 +103,7 @@ def test_a_success_that_is_no_upgrade_becomes_502(host, client, backend, answer)
     assert stream.wait().status == 502 and b"secret" not in stream.body
     assert len(host.wait_log(BAD_UPGRADE)) == 1
     host.wait_log('/ws/manual HTTP/2.0" 502', "access.log")
+    visit.close()
     assert client.websocket().echo()
 
 

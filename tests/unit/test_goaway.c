@@ -244,13 +244,12 @@ TEST(an_upload_that_cannot_be_written_does_not_time_its_response_out)
     reads(1, "'slow' END");
 }
 
-TEST(a_request_that_arrives_after_writing_is_closed_is_still_delivered)
+TEST(a_request_that_arrives_after_writing_is_closed_is_not_started)
 {
     server();
     post(1);
     h2ws_conn_write_closed(script.conn);
     feed("HEADERS:3 " POST "; DATA:3 END_STREAM 'beacon'");
-    events("HEAD:3; READABLE:3; CLOSED:3 connection_lost");
-    reads(3, "'beacon' END");
+    events(NOTHING);
     sends(NOTHING);
 }

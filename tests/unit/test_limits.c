@@ -128,14 +128,15 @@ TEST_ONCE(a_client_limits_a_servers_flood_too)
 
 TEST_ONCE(large_frames_that_carry_nothing_count_by_their_size)
 {
-    const char *rows[] = {"UNKNOWN #16384", "HEADERS:1 END_STREAM [!x-a: #10000]"};
+    server();
+    between(flood("UNKNOWN #16384", true), 100, 300);
+    tripped("overhead_frames");
 
-    EACH (frame, rows) {
-        server();
-        serves(1);
-        between(flood(frame, true), 100, 300);
-        tripped("overhead_frames");
-    }
+    /* These cost less, since requests with large cookies are honestly in flight after a GOAWAY. */
+    server();
+    serves(1);
+    between(flood("HEADERS:1 END_STREAM [!x-a: #10000]", true), 3000, 4000);
+    tripped("overhead_frames");
 }
 
 TEST_ONCE(a_peer_that_never_reads_its_replies_is_ended_sooner)
