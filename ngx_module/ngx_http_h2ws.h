@@ -108,6 +108,8 @@ typedef struct {
 
     unsigned websocket : 1;
     unsigned tunnel : 1; /* the WebSocket is open */
+    unsigned input_ended : 1;
+    unsigned lingering : 1; /* the backend has been sent the end */
     unsigned chunked : 1;
     unsigned last_chunk : 1;
     unsigned expects_continue : 1;
@@ -128,7 +130,7 @@ void ngx_http_h2ws_init_connection(ngx_connection_t *c);
 ngx_int_t ngx_http_h2ws_init_socket(ngx_http_h2ws_connection_t *h2c);
 ngx_int_t ngx_http_h2ws_write(ngx_http_h2ws_connection_t *h2c, u_char *data, size_t size);
 ngx_int_t ngx_http_h2ws_write_unsent(ngx_http_h2ws_connection_t *h2c);
-ngx_int_t ngx_http_h2ws_shutdown_socket(ngx_http_h2ws_connection_t *h2c);
+ngx_int_t ngx_http_h2ws_shutdown_socket(ngx_connection_t *c);
 
 /* ngx_http_h2ws_stream.c */
 void ngx_http_h2ws_handle_event(ngx_http_h2ws_connection_t *h2c, const h2ws_event *event);
@@ -150,6 +152,7 @@ ngx_int_t ngx_http_h2ws_end_response(ngx_http_h2ws_stream_t *s);
 
 /* ngx_http_h2ws_tunnel.c */
 void ngx_http_h2ws_open_tunnel(ngx_http_h2ws_stream_t *s);
+ngx_flag_t ngx_http_h2ws_await_backend(ngx_http_h2ws_stream_t *s);
 void ngx_http_h2ws_close_tunnel(ngx_http_h2ws_stream_t *s);
 
 /* ngx_http_h2ws_internals.c */

@@ -153,7 +153,7 @@ ngx_http_h2ws_flush(ngx_http_h2ws_connection_t *h2c)
         ngx_post_event(c->read, &ngx_posted_events);
 
     } else if (rc == NGX_OK && h2ws_conn_finished(h2c->engine)) {
-        if (ngx_http_h2ws_shutdown_socket(h2c) != NGX_OK) {
+        if (ngx_http_h2ws_shutdown_socket(c) != NGX_OK) {
             ngx_http_h2ws_lose(h2c);
             return;
         }

@@ -101,6 +101,12 @@ ngx_http_h2ws_recv(ngx_connection_t *fc, u_char *buf, size_t size)
         return NGX_AGAIN;
     }
 
+    s->input_ended = 1;
+
+    if (ngx_http_h2ws_await_backend(s)) {
+        return NGX_AGAIN;
+    }
+
     fc->read->eof = 1;
     return 0;
 }

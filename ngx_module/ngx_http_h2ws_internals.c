@@ -122,7 +122,8 @@ ngx_http_h2ws_serve_native_http2(ngx_connection_t *c)
 static void
 ngx_http_h2ws_fake_closed(void *data)
 {
-    ngx_connection_t *fc = data;
+    ngx_http_h2ws_stream_t *s = data;
+    ngx_connection_t *fc = &s->fake;
     ngx_connection_t **link = (ngx_connection_t **)&ngx_cycle->free_connections;
 
     while (*link != fc) {
@@ -131,6 +132,12 @@ ngx_http_h2ws_fake_closed(void *data)
 
     *link = fc->data;
     ngx_cycle->free_connection_n--;
+
+    /* Undoes reset_timedout_connection, which nginx has applied to the shared socket. */
+    if (fc->timedout) {
+        (void)setsockopt(s->connection->connection->fd, SOL_SOCKET, SO_LINGER, &(struct linger){0},
+                         sizeof(struct linger));
+    }
 
     if (&ngx_stat_active) {
         (void)ngx_atomic_fetch_add(ngx_stat_active, 1);
@@ -199,15 +206,15 @@ ngx_http_h2ws_init_fake(ngx_http_h2ws_stream_t *s)
     }
 
     cln->handler = ngx_http_h2ws_fake_closed;
-    cln->data = fc;
+    cln->data = s;
 
     return NGX_OK;
 }
 
 /*
- * At the end of a request nginx may shut the socket down for a lingering close, set SO_LINGER on
- * it, or wait on it for another request. So a stream runs with a copy of its location that has all
- * three off. A phase handler: NGX_DECLINED unless memory runs out.
+ * At the end of a request nginx may shut the socket down for a lingering close, or wait on it for
+ * another request. So a stream runs with a copy of its location that has both off. A phase
+ * handler: NGX_DECLINED unless memory runs out.
  */
 ngx_int_t
 ngx_http_h2ws_guard_socket(ngx_http_request_t *r)
@@ -234,7 +241,6 @@ ngx_http_h2ws_guard_socket(ngx_http_request_t *r)
         ngx_memcpy(clcf, loc_conf[ngx_http_core_module.ctx_index], sizeof(*clcf));
 
         clcf->lingering_close = NGX_HTTP_LINGERING_OFF;
-        clcf->reset_timedout_connection = 0;
         clcf->keepalive_timeout = 0;
 #if (nginx_version >= 1027004)
         clcf->keepalive_min_timeout = 0;

@@ -248,6 +248,9 @@ ngx_http_h2ws_init(ngx_conf_t *cf)
         return NGX_ERROR;
     }
 
+    /* Room for this module's variables, so that loading it never makes nginx ask for more. */
+    cmcf->variables_hash_max_size *= 2;
+
     if (!mcf->enabled) {
         return NGX_OK;
     }

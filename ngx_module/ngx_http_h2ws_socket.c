@@ -276,13 +276,11 @@ ngx_http_h2ws_write_unsent(ngx_http_h2ws_connection_t *h2c)
 
 /* Ends the output. The TLS object stays, for the variables of requests that still run. */
 ngx_int_t
-ngx_http_h2ws_shutdown_socket(ngx_http_h2ws_connection_t *h2c)
+ngx_http_h2ws_shutdown_socket(ngx_connection_t *c)
 {
-    ngx_connection_t *c = h2c->connection;
-
 #if (NGX_HTTP_SSL)
     if (c->ssl && !SSL_in_init(c->ssl->connection)) {
-        /* If close_notify does not fit, the GOAWAY before it has said the same. */
+        /* If close_notify does not fit, the GOAWAY or Close before it has said the same. */
         (void)SSL_shutdown(c->ssl->connection);
         ERR_clear_error();
     }

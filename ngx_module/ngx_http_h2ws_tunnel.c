@@ -65,6 +65,34 @@ ngx_http_h2ws_take_if_empty(ngx_buf_t *b, ngx_pool_t *pool)
     }
 }
 
+/*
+ * The client's side is over; returns whether nginx is to relay on until the backend closes too.
+ * It would close at once, and over unread input that is a TCP reset, which costs the backend the
+ * client's last messages.
+ */
+ngx_flag_t
+ngx_http_h2ws_await_backend(ngx_http_h2ws_stream_t *s)
+{
+    ngx_http_upstream_t *u = s->upstream;
+    ngx_connection_t *backend = u ? u->peer.connection : NULL;
+
+    if (backend == NULL || backend->read->eof || s->fake.error) {
+        return 0;
+    }
+
+    if (s->lingering) {
+        return s->read.timer_set;
+    }
+
+    if (u->from_client.pos == u->from_client.last) {
+        s->lingering = 1;
+        ngx_add_timer(&s->read, H2WS_LINGER);
+        return ngx_http_h2ws_shutdown_socket(backend) == NGX_OK;
+    }
+
+    return 1;
+}
+
 /* Stands in for the handlers of all four events, the stream's and the backend's. */
 static void
 ngx_http_h2ws_relay(ngx_event_t *ev)
@@ -72,7 +100,8 @@ ngx_http_h2ws_relay(ngx_event_t *ev)
     ngx_connection_t *c = ev->data;
     ngx_http_request_t *r = c->data;
     ngx_connection_t *fc = r->connection;
-    ngx_http_upstream_t *u = ngx_http_h2ws_get_stream(r)->upstream;
+    ngx_http_h2ws_stream_t *s = ngx_http_h2ws_get_stream(r);
+    ngx_http_upstream_t *u = s->upstream;
 
     if (ngx_http_h2ws_lend(&u->buffer, fc->log) != NGX_OK ||
         ngx_http_h2ws_lend(&u->from_client, fc->log) != NGX_OK) {
@@ -80,6 +109,10 @@ ngx_http_h2ws_relay(ngx_event_t *ev)
         ngx_http_run_posted_requests(fc);
         return;
     }
+
+    /* Only lingering sets that timer. And the end is worth reading again after any event. */
+    fc->read->timedout = 0;
+    fc->read->ready |= s->input_ended;
 
     (c == fc ? ngx_http_h2ws_request_handler : ngx_http_h2ws_upstream_handler)(ev);
 

@@ -103,8 +103,10 @@ def test_header_rules_apply_to_the_handshake(client, backend):
     assert "x-internal" not in websocket.headers
 
 
-@configure(apache="ProxyPass /way/ http://127.0.0.1:@backend@/ upgrade=websocket timeout=1")
+@configure(apache="ProxyPass /way/ http://127.0.0.1:@backend@/ upgrade=websocket timeout=1\n"
+                  "Timeout 1")
 def test_a_workers_timeout_wins_over_proxytimeout(host, client, backend, open_websocket):
+    """On HTTP/1.1, mod_proxy's rule stays: the longer of that and Timeout."""
     host.expect_log(host.BACKEND_FAILED)
     patient = open_websocket(host, "/ws/echo")
     open_websocket(host, "/way/echo")

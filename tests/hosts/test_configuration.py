@@ -56,7 +56,6 @@ FOR_MOD_HTTP2 = """
         H2Push off
         H2PushResource /b.css
         H2CopyFiles on
-        H2StreamTimeout 5
     </Location>
 """
 
@@ -86,7 +85,8 @@ def test_mod_http2_must_not_be_loaded_too(make_host, layer):
 @only("apache")
 @configure(apache=FOR_MOD_HTTP2)
 def test_a_configuration_for_mod_http2_is_obeyed(make_host):
-    assert make_host(native=True).test_config()[0]
+    passed, said = make_host(native=True).test_config()
+    assert passed, said
     host = make_host().start()
     client = host.connect()
     assert client.settings[h2.MAX_CONCURRENT_STREAMS] == 33

@@ -19,7 +19,7 @@ LUA = """
                     return socket:send_close(1000)
                 end
                 ngx.log(ngx.NOTICE, "got ", #data, " bytes")
-                socket:send_binary(data)
+                if data ~= "last" then socket:send_binary(data) end
             end
         }
     }

@@ -75,6 +75,8 @@ def answer(host, client, method, path, *fields):
         varying.append("x-request")  # nginx's own HTTP/2 has no $request for a path it cannot parse
     head = sorted((name, "" if name in varying else re.sub(ports, "PORT", value))
                   for name, value in stream.fields)
+    if stream.status == 416:
+        head = sorted(set(head))  # mod_http2 applies "Header always" twice here
     head = [(name, sorted(value.split(",")) if name == "allow" else value) for name, value in head]
     return head, re.sub(ports.encode() + rb"|\d\d:\d\d", b"", stream.body), stream.ended
 

@@ -55,7 +55,7 @@ def make_host(request, kind, backend):
     yield make
     problems = [line for host in made if host.dir.exists() for line in host.finish()]
     if problems:
-        pytest.fail("\n".join(["the host reported:", *problems[:60]]), pytrace=False)
+        pytest.fail("\n".join(["the host reported:", *problems[:20]]), pytrace=False)
 
 
 @pytest.fixture
@@ -73,5 +73,5 @@ def pytest_runtest_makereport(item):
     report = (yield).get_result()
     if report.failed:
         for host in getattr(item, "hosts", []):
-            lines = [line for line in host.read("error.log").splitlines() if "notice]" not in line]
-            report.sections.append(("error.log", "\n".join(lines[-30:])))
+            lines = host.lines(r"^(?!.*(notice] .*(signal|worker|AH)|AH01906|AH01873))")
+            report.sections.append(("error.log", "\n".join(lines[-15:])))
