@@ -116,7 +116,7 @@ process_connection(conn_rec *c)
         h2a_request_process(conn->task);
         return OK;
     }
-    if (!can_serve(c) || c->aborted || c->keepalives) {
+    if (!conn || !can_serve(c) || c->aborted || c->keepalives) {
         return DECLINED;
     }
     if (!conn->protocol) {

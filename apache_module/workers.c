@@ -60,6 +60,7 @@ may_start(const h2a_share *share)
 static h2a_share *
 next_share(void)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a ring has no NULL in it. */
     for (h2a_job *turn = turns.next; busy < most && turn != &turns; turn = turn->next) {
         h2a_share *share = H2A_OWNER(turn, h2a_share, turn);
 

@@ -4,17 +4,17 @@ JOBS ?= 8
 SOAK_SECONDS ?= 600
 
 hosts_modules = H2WS_NGINX_MODULE=$(1)/ngx_http_h2ws_module.so H2WS_APACHE_MODULE=$(1)/mod_h2ws.so
-HOSTS_PYTEST = /usr/bin/python3 -B -m pytest -q $(TESTS)
+PYTEST = /usr/bin/python3 -B -m pytest -q $(TESTS)
 
 .PHONY: test-hosts test-sanitize test-browser test-h2spec soak
 
 test-hosts: nginx apache ## run each scenario on nginx and on httpd
-	$(call hosts_modules,$(BUILD)) $(HOSTS_PYTEST) -n $(JOBS) tests/hosts
+	$(call hosts_modules,$(BUILD)) $(PYTEST) -n $(JOBS) tests/hosts
 
 test-sanitize: ## run test-hosts with both modules under ASan and UBSan
 	$(MAKE) BUILD=$(BUILD)/hosts-asan SANITIZE=address,undefined CC=gcc CFLAGS='-O1 -g' nginx apache
 	$(call hosts_modules,$(BUILD)/hosts-asan) H2WS_PRELOAD=$$(gcc -print-file-name=libasan.so) \
-		$(HOSTS_PYTEST) -n $(JOBS) tests/hosts
+		$(PYTEST) -n $(JOBS) tests/hosts
 
 $(BUILD)/node/node_modules: tests/browser/package.json
 	@mkdir -p $(@D)
@@ -24,12 +24,12 @@ $(BUILD)/node/node_modules: tests/browser/package.json
 
 test-browser: nginx apache $(BUILD)/node/node_modules ## drive Chromium and Firefox against both hosts
 	$(call hosts_modules,$(BUILD)) NODE_PATH=$(abspath $(BUILD)/node/node_modules) \
-		$(HOSTS_PYTEST) -n 2 --dist loadgroup tests/browser
+		$(PYTEST) -n 2 --dist loadgroup tests/browser
 
 test-h2spec: nginx apache ## run the h2spec program that H2SPEC names against both hosts
 	$(if $(H2SPEC),,$(error set H2SPEC to the path of an h2spec program))
-	$(call hosts_modules,$(BUILD)) H2SPEC=$(H2SPEC) $(HOSTS_PYTEST) -n 4 -rP tests/hosts/test_h2spec.py
+	$(call hosts_modules,$(BUILD)) H2SPEC=$(H2SPEC) $(PYTEST) -n 4 -rP tests/hosts/test_h2spec.py
 
 soak: nginx apache ## load both hosts with mixed traffic, resets and reloads for SOAK_SECONDS
 	$(call hosts_modules,$(BUILD)) SOAK_SECONDS=$(SOAK_SECONDS) \
-		$(HOSTS_PYTEST) -n 2 -rP tests/hosts/test_soak.py
+		$(PYTEST) -n 2 -rP tests/hosts/test_soak.py

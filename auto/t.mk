@@ -1,8 +1,9 @@
 # Tests that need packages of another Debian suite: Test::Nginx, and a second nginx version.
 TEST_NGINX = build/test-nginx
 PROVE = prove -j4 -It/lib -I$(TEST_NGINX)/usr/share/perl5 $(or $(T),t)
+NGINX_126 = build/nginx-1.26
 
-.PHONY: test-t
+.PHONY: test-t test-nginx-1.26
 
 $(TEST_NGINX)/fetched:
 	auto/fetch-debian $(@D) unstable libtest-nginx-perl
@@ -11,3 +12,13 @@ $(TEST_NGINX)/fetched:
 test-t: nginx $(TEST_NGINX)/fetched ## run t/ on Test::Nginx; T=t/websocket.t picks a file
 	TEST_NGINX_BINARY=/usr/sbin/nginx \
 	TEST_NGINX_LOAD_MODULES=$(abspath $(BUILD))/ngx_http_h2ws_module.so $(PROVE)
+
+$(NGINX_126)/fetched:
+	auto/fetch-debian $(@D) trixie nginx nginx-dev
+	touch $@
+
+# Debian 13's Lua and Nchan modules need its C library, so their tests stay with the first nginx.
+test-nginx-1.26: $(NGINX_126)/fetched ## run the nginx half of test-hosts on Debian 13's nginx
+	$(MAKE) BUILD=$(NGINX_126) NGINX_SRC=$(NGINX_126)/usr/share/nginx/src nginx
+	H2WS_NGINX=$(NGINX_126)/usr/sbin/nginx $(call hosts_modules,$(NGINX_126)) $(PYTEST) -n $(JOBS) \
+		-k 'nginx and not scripting' tests/hosts

@@ -12,7 +12,7 @@ $(BUILD)/tests/unit/%.o: tests/unit/%.c $(wildcard tests/unit/*.h) $(ENGINE_HEAD
 $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/libh2ws.a
 	$(CC) $(SANITIZER_FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka -lnghttp2 -ljansson -lcrypto
 
-.PHONY: run-unit test-unit test-unit-clang test-unit-32 coverage bench-engine
+.PHONY: run-unit test-unit test-unit-clang test-unit-32 test-coverage bench-engine
 
 run-unit: $(BUILD)/unit-tests
 	$< '$(ONLY)'
@@ -26,7 +26,7 @@ test-unit-clang: ## run them built with clang
 test-unit-32: ## run them as a 32-bit program
 	$(MAKE) BUILD=$(BUILD)/unit-32 CC='$(CC) -m32' run-unit
 
-coverage: ## run them, and fail if they reach under 95% of the engine's lines
+test-coverage: ## run them, and fail if they reach under 95% of the engine's lines
 	rm -f $(BUILD)/coverage/engine/*.gcda
 	$(MAKE) BUILD=$(BUILD)/coverage CC=gcc CFLAGS='-O0 -g --coverage' run-unit
 	gcovr --filter engine/ --print-summary --fail-under-line 95 $(BUILD)/coverage

@@ -60,7 +60,7 @@ static ngx_str_t
 ngx_http_h2ws_server_name(ngx_http_core_loc_conf_t *clcf)
 {
     switch (clcf->server_tokens) {
-    case NGX_HTTP_SERVER_TOKENS_ON:
+    case NGX_HTTP_SERVER_TOKENS_ON: /* NOLINT(bugprone-branch-clone): they differ with --build */
         return ngx_http_h2ws_text(NGINX_VER);
     case NGX_HTTP_SERVER_TOKENS_BUILD:
         return ngx_http_h2ws_text(NGINX_VER_BUILD);

@@ -2,8 +2,10 @@
 #include "ngx_http_h2ws.h"
 
 /* Weak, since a module built --with-compat may be loaded into an nginx that lacks them. */
+/* NOLINTBEGIN(readability-redundant-declaration) */
 extern ngx_atomic_t *ngx_stat_active __attribute__((weak));
 extern void ngx_http_v2_init(ngx_event_t *rev) __attribute__((weak));
+/* NOLINTEND(readability-redundant-declaration) */
 
 static ngx_module_t *
 ngx_http_h2ws_find_module(ngx_cycle_t *cycle, const char *name)

@@ -132,7 +132,8 @@ def server_seeds() -> list[bytes]:
     talk = frame(DATA, 0, 1, b"".join(conversation(True)))
     return with_interruptions(greeting, [
         get + TURN + b"\7\0" + respond + BODY + OUTPUT * 2 + get,
-        post + frame(DATA, 0, 1, b"hello") + frame(HEADERS, WHOLE, 1, block([("a", "b")])) + respond,
+        post + frame(DATA, 0, 1, b"hello") + frame(HEADERS, WHOLE, 1, block([("a", "b")]))
+        + respond,
         frame(HEADERS, PADDED | HAS_PRIORITY, 1, b"\1" + bytes(5) + block(GET)[:9] + b"\0")
         + frame(CONTINUATION, END_HEADERS, 1, block(GET)[9:]) + respond,
         frame(HEADERS, END_HEADERS, 1, block([(":method", "CONNECT"), TARGET[1]])) + respond + BODY,

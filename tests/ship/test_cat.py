@@ -29,6 +29,14 @@ def trusting(*arguments, **options):
     return cat("--cacert", certificate("localhost"), *arguments, **options)
 
 
+def upgrading(fields=(), then=b""):
+    """A route that stays for the client's Close: leaving it unread would reset the connection."""
+    def route(visit):
+        visit.upgrade(fields, then)
+        any(opcode == ws.CLOSE for opcode, _ in visit.read_frames())
+    return route
+
+
 def converse(address, backend):
     lines = ["hello", "", "grüße", "é" * 100000, *map(str, range(2000))]
     text = "".join(f"{line}\n" for line in lines).encode()
@@ -93,7 +101,7 @@ def test_a_crashed_backend_is_1006(host, backend):
 @only("nginx")
 class TestOptions:
     def test_headers_path_and_subprotocols_arrive(self, host, backend):
-        backend.routes["chat"] = lambda visit: visit.upgrade(
+        backend.routes["chat"] = upgrading(
             [("Sec-WebSocket-Protocol", "two")], ws.frame(ws.CLOSE, masked=False))
         status, _, said = trusting(
             "-v", "-H", "X-Token:  a b ", "--header=ORIGIN:https://a.test", "-p", "one, two",
@@ -106,8 +114,7 @@ class TestOptions:
     @pytest.mark.parametrize("chosen, cause", [("on", '"on", which was not offered'),
                                                (None, "none of the subprotocols one")])
     def test_the_server_must_choose_an_offered_subprotocol(self, host, backend, chosen, cause):
-        backend.routes["chat"] = lambda visit: visit.upgrade(
-            [("Sec-WebSocket-Protocol", chosen)] if chosen else [])
+        backend.routes["chat"] = upgrading([("Sec-WebSocket-Protocol", chosen)] if chosen else [])
         status, _, said = trusting("-p", "one", url(host, "/ws/chat"))
         assert status == 6 and cause in said
 
@@ -151,8 +158,7 @@ class TestOptions:
         (ws.code(1001), [], "closed with code 1001"),
         (ws.code(1000), ["-n1"], "closed after 0 of 1 messages")])
     def test_the_close_code_is_named(self, host, backend, payload, arguments, cause):
-        backend.routes["bye"] = lambda visit: visit.upgrade(
-            then=ws.frame(ws.CLOSE, payload, masked=False))
+        backend.routes["bye"] = upgrading(then=ws.frame(ws.CLOSE, payload, masked=False))
         assert trusting(*arguments, url(host, "/ws/bye")) == (7, b"", f"h2ws-cat: {cause}\n")
 
     @configure(nginx="location /old { return 301 https://a.test/new; }")

@@ -1,4 +1,6 @@
 """The manual against the product: its examples load, its lists are whole and its links lead on."""
+import ctypes
+import itertools
 import re
 import textwrap
 
@@ -7,6 +9,7 @@ import pytest
 from harness.apache import Apache
 from harness.nginx import Nginx
 from harness.util import ROOT, certificate
+from programs import BUILD
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -46,15 +49,15 @@ def assert_loads(host):
 @pytest.mark.parametrize("example", examples("nginx"))
 def test_nginx_loads_the_example(example):
     # nginx -t binds each port.
-    example = re.sub(r"listen (\[::\]:)?(\d+)",
+    example = re.sub(r"listen (\[::\]:)?(?:[\d.]+:)?(\d+)",
                      lambda m: f"listen 127.0.0.1:@port:p{m[2]}{'v6' * bool(m[1])}@",
                      localise(example))
     main, example = take(NGINX_MAIN, example)
     if whole := re.search(r"^http \{(.*)^\}", example, re.M | re.S):
         example = textwrap.dedent(whole[1])
     http, example = take(NGINX_HTTP, example)
-    if not re.search(r"^server \{", example, re.M):
-        example = f"server {{ listen 127.0.0.1:@plain@;\n{example}\n}}"
+    if not whole and not re.search(r"^server \{", example, re.M):
+        example = f"server {{ listen 127.0.0.1:@plain@; h2ws on;\n{example}\n}}"
 
     host = Nginx()
     main = re.sub(r"(?<=load_module )\S*/ngx_http_h2ws_module.so", str(host.module), main)
@@ -84,11 +87,33 @@ def sources(folder):
     return "".join(path.read_text() for path in (ROOT / folder).glob("*.c"))
 
 
-@pytest.mark.parametrize("folder, in_source, in_docs", [
-    ("ngx_module", r'ngx_string\("(h2ws\w*)"\),\s*NGX_', r"^\| `(h2ws(?:_[a-z_]+)?)[ `].*H2WS|"),
-])
-def test_the_reference_lists_exactly_what_exists(folder, in_source, in_docs):
-    pass
+def documented(page, pattern):
+    """The names that stand as code in the page."""
+    return set(re.findall(rf"`({pattern})[ `]", (ROOT / "docs" / page).read_text()))
+
+
+def test_the_reference_lists_exactly_the_directives_and_metrics_of_nginx():
+    directives = set(re.findall(r'ngx_string\("(h2ws\w*)"\),\s*NGX_', sources("ngx_module")))
+    with Nginx(config="location = /metrics { h2ws_status; }") as host:
+        page = host.connect().get("/metrics").body.decode()
+    metrics = set(re.findall(r"^# TYPE (\w+)", page, re.M))
+    assert documented("directives.md", r"h2ws\w*") == directives | metrics
+    assert set(re.findall(r'cause="(\w+)"', page)) <= documented("directives.md", r"\w+")
+    assert set(re.findall(r'limit="(\w+)"', page)) <= documented("security.md", r"\w+")
+
+
+def test_the_reference_lists_exactly_the_directives_of_apache():
+    directives = set(re.findall(r'^    \w+\("(H2\w+)", ', sources("apache_module"), re.M))
+    own = {name for name in directives if name.startswith("H2WS")}
+    assert documented("directives.md", r"H2WS[A-Z]\w+") == own
+    assert documented("apache.md", r"H2(?!WS)[A-Z]\w+") == directives - own
+
+
+def test_the_reference_lists_every_variable():
+    library = ctypes.CDLL(str(next(BUILD.glob("libh2ws.so.*"))))
+    library.h2ws_variable_name.restype = ctypes.c_char_p
+    names = itertools.takewhile(bool, map(library.h2ws_variable_name, itertools.count()))
+    assert set() < {name.decode() for name in names} <= documented("directives.md", r"\w+")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -122,8 +122,10 @@ STREAM_RULES = {
 
 WEBSOCKET_RULES = {
     "A WebSocket ends": [
-        Fault("a Close lands inside a frame", "ws_tunnel.c", "if (way->scanner.left) {", "if (0) {"),
-        Fault("a second Close", "ws_tunnel.c", "if (piece.opcode == H2WS_CLOSE) { way->closed = true;",
+        Fault("a Close lands inside a frame", "ws_tunnel.c",
+              "if (way->scanner.left) {", "if (0) {"),
+        Fault("a second Close", "ws_tunnel.c",
+              "if (piece.opcode == H2WS_CLOSE) { way->closed = true;",
               "if (piece.opcode == H2WS_CLOSE) { way->closed = !inward;"),
         Fault("no Close after a reset", "stream_read.c", "hw_tunnel_after_reset(s);", ""),
         Fault("messages are lost in a reset", "stream.c", "drop_output(s);",

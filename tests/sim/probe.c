@@ -84,6 +84,7 @@ expect(side *s, frame *f, watched *stream, answer due)
     TRACE("%s: probe: %s", s->box.name, due.name);
     tally(due.name);
     if (due.kind == RESET) {
+        CHECK(stream, "a reset is due on no stream");
         race(s, stream);
         stream->provoked = true;
     }

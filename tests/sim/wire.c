@@ -231,7 +231,8 @@ void
 reader_add(reader *r, const uint8_t *data, size_t size, uint64_t step)
 {
     for (; size && r->preface; size--, r->preface--)
-        CHECK(*data++ == NGHTTP2_CLIENT_MAGIC[H2WS_PREFACE_SIZE - r->preface], "a wrong preface");
+        CHECK(*data++ == (uint8_t)NGHTTP2_CLIENT_MAGIC[H2WS_PREFACE_SIZE - r->preface],
+              "a wrong preface");
     while (size) {
         size_t part = MIN(size, bytes_missing(&r->partial));
 

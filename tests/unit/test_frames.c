@@ -150,7 +150,7 @@ TEST(a_frame_of_the_wrong_size_ends_the_connection)
 TEST(a_frame_on_the_wrong_stream_ends_the_connection)
 {
     const char *rows[] = {"DATA 'zero'",
-                          "HEADERS END_STREAM " GET,
+                          ("HEADERS END_STREAM " GET),
                           "PRIORITY 1 <10>",
                           "RST_STREAM CANCEL",
                           "SETTINGS:1",

@@ -106,7 +106,7 @@ TEST_ONCE(a_flood_of_frames_that_carry_nothing_ends_the_connection)
                           "DATA:5 PADDED <00>",
                           "DATA:3 'x'",
                           "RST_STREAM:3 CANCEL",
-                          "HEADERS:3 END_STREAM " GET,
+                          ("HEADERS:3 END_STREAM " GET),
                           "GOAWAY 0 NO_ERROR",
                           "UNKNOWN"};
 

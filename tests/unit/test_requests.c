@@ -221,7 +221,7 @@ TEST(request_trailers_end_the_body)
 TEST(malformed_trailers_cost_the_stream)
 {
     const char *rows[] = {"[x-t: 1]",
-                          "END_STREAM " PATH,
+                          ("END_STREAM " PATH),
                           "END_STREAM [x-t: 1\r\n2]",
                           "END_STREAM [transfer-encoding: chunked]",
                           "END_STREAM [content-length: 0]",
