@@ -134,6 +134,8 @@ receive(ws_peer *peer, const frame *f)
         peer->credit -= (int64_t)f->payload.size;
         CHECK(peer->credit >= 0, "the window is overdrawn");
         bytes_add(&peer->got, f->payload.data, f->payload.size);
+    }
+    if (f->type == DATA || f->type == HEADERS) {
         peer->got_end = f->flags & END_STREAM;
         peer->end_time = peer->box.now;
     }
