@@ -5,7 +5,7 @@
 
 #define WARNING_PING "h2ws end"
 
-enum { WARNING_TIME = 2000 };
+enum { FIRST_REQUEST_TIME = 2000, WARNING_TIME = 2000 };
 
 static void
 close_everything(h2ws_conn *c, h2ws_cause cause, uint32_t error)
@@ -87,6 +87,14 @@ hw_goaway_final(h2ws_conn *c)
     }
 }
 
+/* A client connects in order to ask, and a GOAWAY would fail the requests that it has yet to send.
+ */
+static bool
+awaits_first_request(h2ws_conn *c)
+{
+    return !c->last_id[1] && !hw_due(c, c->idle_at + FIRST_REQUEST_TIME, hw_now(c));
+}
+
 void
 hw_goaway_warn(h2ws_conn *c)
 {
@@ -94,7 +102,9 @@ hw_goaway_warn(h2ws_conn *c)
 
     if (!c->server) {
         hw_goaway_final(c);
-    } else if (c->stage == HW_RUNNING) {
+    } else if (c->stage < HW_WARNED && awaits_first_request(c)) {
+        c->stage = HW_WARNING_DUE;
+    } else if (c->stage < HW_WARNED) {
         c->stage = HW_WARNED;
         c->warned_at = hw_now(c);
         hw_arm(c, c->warned_at + WARNING_TIME);
@@ -117,6 +127,9 @@ hw_goaway_expire(h2ws_conn *c, uint64_t now)
 {
     uint32_t idle = c->options[H2WS_OPT_IDLE_TIMEOUT];
 
+    if (c->stage == HW_WARNING_DUE) {
+        hw_goaway_warn(c);
+    }
     if (c->stage == HW_WARNED ? hw_due(c, c->warned_at + WARNING_TIME, now)
                               : c->stage == HW_RUNNING && idle && hw_list_empty(&c->streams) &&
                                     hw_due(c, c->idle_at + idle, now)) {

@@ -78,6 +78,8 @@ block_on_idle_stream(h2ws_conn *c, const uint8_t *block, size_t size)
         hw_receive_request(c, head, size);
         if (++c->requests == c->options[H2WS_OPT_MAX_REQUESTS]) {
             hw_goaway_final(c);
+        } else if (c->stage == HW_WARNING_DUE) {
+            hw_goaway_warn(c);
         }
     }
 }

@@ -115,7 +115,7 @@ typedef struct {
     uint32_t spent;
 } hw_budget;
 
-typedef enum { HW_RUNNING, HW_WARNED, HW_GOING } hw_goaway_stage;
+typedef enum { HW_RUNNING, HW_WARNING_DUE, HW_WARNED, HW_GOING } hw_goaway_stage;
 
 struct h2ws_conn {
     hw_env env;

@@ -175,9 +175,29 @@ TEST(a_shutdown_serves_the_requests_that_cross_it)
     holds(h2ws_conn_finished(script.conn));
 }
 
+TEST(a_new_connection_is_warned_only_after_its_first_request)
+{
+    server();
+    h2ws_conn_shutdown(script.conn, false);
+    elapse(2 * SECOND - 1);
+    sends(NOTHING);
+    get(1);
+    sends(WARNING);
+}
+
+TEST(a_new_connection_that_asks_nothing_is_warned_after_two_seconds)
+{
+    server();
+    h2ws_conn_shutdown(script.conn, false);
+    sends(NOTHING);
+    elapse(2 * SECOND);
+    sends(WARNING);
+}
+
 TEST(the_final_goaway_comes_after_two_seconds_without_an_answer)
 {
     server();
+    elapse(2 * SECOND);
     begin_shutdown();
     h2ws_conn_shutdown(script.conn, false);
     feed("PING ACK 'not ours'");
