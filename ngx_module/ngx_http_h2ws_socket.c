@@ -69,6 +69,26 @@ ngx_http_h2ws_bio_ctrl(BIO *bio, int cmd, long number, void *pointer)
     return cmd == BIO_CTRL_FLUSH;
 }
 
+/*
+ * OpenSSL keeps both key shares of the handshake as long as the connection, some 4 KiB for P-384,
+ * and never reads them again. Giving a key a type empties it.
+ */
+static void
+ngx_http_h2ws_drop_key_shares(ngx_ssl_conn_t *ssl)
+{
+    EVP_PKEY *key;
+
+    if (SSL_get_tmp_key(ssl, &key)) {
+        EVP_PKEY_set_type(key, EVP_PKEY_EC);
+        EVP_PKEY_free(key);
+    }
+
+    if (SSL_get_peer_tmp_key(ssl, &key)) {
+        EVP_PKEY_set_type(key, EVP_PKEY_EC);
+        EVP_PKEY_free(key);
+    }
+}
+
 static ngx_int_t
 ngx_http_h2ws_init_tls(ngx_http_h2ws_connection_t *h2c)
 {
@@ -81,6 +101,10 @@ ngx_http_h2ws_init_tls(ngx_http_h2ws_connection_t *h2c)
 
     if (sc->buffer_size < SSL3_RT_MAX_PLAIN_LENGTH) {
         SSL_set_max_send_fragment(sc->connection, ngx_max(sc->buffer_size, 512));
+    }
+
+    if (!sc->in_early) {
+        ngx_http_h2ws_drop_key_shares(sc->connection);
     }
 
     /* Kernel TLS and a handshake that early data left unfinished are tied to OpenSSL's own BIO. */

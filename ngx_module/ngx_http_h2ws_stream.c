@@ -1,6 +1,8 @@
 /* A stream's life in nginx: the engine's events become events of the fake connection. */
 #include "ngx_http_h2ws.h"
 
+#define NGX_HTTP_H2WS_LEAN_POOL 256
+
 /* nginx's own timers end a request that waits too long, and the engine has to be told why. */
 void
 ngx_http_h2ws_report_timeout(ngx_http_h2ws_stream_t *s)
@@ -49,6 +51,29 @@ ngx_http_h2ws_stream_cleanup(void *data)
     s->stream = NULL;
 }
 
+/* A WebSocket keeps its request for long, so the pool and the header list grow in small steps. */
+static ngx_http_request_t *
+ngx_http_h2ws_create_lean_request(ngx_http_h2ws_stream_t *s)
+{
+    ngx_http_core_srv_conf_t *cscf = ngx_http_get_module_srv_conf(
+        s->connection->http_connection->conf_ctx, ngx_http_core_module);
+    size_t configured = cscf->request_pool_size;
+    ngx_http_request_t *r;
+    ngx_list_t headers;
+
+    cscf->request_pool_size = NGX_HTTP_H2WS_LEAN_POOL;
+    r = ngx_http_create_request(&s->fake);
+    cscf->request_pool_size = configured;
+
+    if (r && ngx_list_init(&headers, r->pool, 4, sizeof(ngx_table_elt_t)) == NGX_OK) {
+        ngx_pfree(r->pool, r->headers_out.headers.part.elts);
+        r->headers_out.headers.part.elts = headers.part.elts;
+        r->headers_out.headers.nalloc = headers.nalloc;
+    }
+
+    return r;
+}
+
 static void
 ngx_http_h2ws_open_stream(ngx_http_h2ws_connection_t *h2c, const h2ws_event *event)
 {
@@ -83,7 +108,8 @@ ngx_http_h2ws_open_stream(ngx_http_h2ws_connection_t *h2c, const h2ws_event *eve
     ngx_queue_insert_tail(&h2c->streams, &s->queue);
     c->requests++;
 
-    r = ngx_http_create_request(&s->fake);
+    r = event->head->websocket ? ngx_http_h2ws_create_lean_request(s)
+                               : ngx_http_create_request(&s->fake);
     cln = r ? ngx_pool_cleanup_add(r->pool, 0) : NULL;
 
     if (cln == NULL) {
