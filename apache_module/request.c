@@ -150,6 +150,13 @@ read_request(request_rec *r, const h2a_task *task)
     status = ap_check_request_header(r) ? OK : r->status;
     r->per_dir_config = r->server->lookup_defaults;
     apr_socket_timeout_set(ap_get_conn_socket(r->connection), h2a_request_timeout(r));
+    if (status == OK && task->head->websocket && !h2a_config(r->per_dir_config, H2A_WEBSOCKET)) {
+        /* Another virtual host made the offer. After a 421 a browser tries a new connection. */
+        return refuse(r,
+                      strcmp(ap_http_scheme(r), "https") == 0 ? HTTP_MISDIRECTED_REQUEST
+                                                              : HTTP_NOT_IMPLEMENTED,
+                      "H2WSWebSocket is off for this virtual host");
+    }
     return status == OK ? ap_post_read_request(r) : status;
 }
 

@@ -6,7 +6,7 @@ SOAK_SECONDS ?= 600
 hosts_modules = H2WS_NGINX_MODULE=$(1)/ngx_http_h2ws_module.so H2WS_APACHE_MODULE=$(1)/mod_h2ws.so
 PYTEST = /usr/bin/python3 -B -m pytest -q $(TESTS)
 
-.PHONY: test-hosts test-sanitize test-browser test-h2spec soak
+.PHONY: test-hosts test-sanitize test-threads test-browser test-h2spec soak
 
 test-hosts: nginx apache ## run each scenario on nginx and on httpd
 	$(call hosts_modules,$(BUILD)) $(PYTEST) -n $(JOBS) tests/hosts
@@ -15,6 +15,11 @@ test-sanitize: ## run test-hosts with both modules under ASan and UBSan
 	$(MAKE) BUILD=$(BUILD)/hosts-asan SANITIZE=address,undefined CC=gcc CFLAGS='-O1 -g' nginx apache
 	$(call hosts_modules,$(BUILD)/hosts-asan) H2WS_PRELOAD=$$(gcc -print-file-name=libasan.so) \
 		$(PYTEST) -n $(JOBS) tests/hosts
+
+test-threads: ## run the Apache half of test-hosts under ThreadSanitizer
+	$(MAKE) BUILD=$(BUILD)/hosts-tsan SANITIZE=thread CC=gcc CFLAGS='-O1 -g' apache
+	$(call hosts_modules,$(BUILD)/hosts-tsan) H2WS_PRELOAD=$$(gcc -print-file-name=libtsan.so) \
+		$(PYTEST) -n 4 -k apache tests/hosts
 
 $(BUILD)/node/node_modules: tests/browser/package.json
 	@mkdir -p $(@D)

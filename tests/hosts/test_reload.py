@@ -107,7 +107,6 @@ def test_a_reload_applies_new_settings(host, client):
 
 def test_h2load_loses_no_request_across_reloads(host):
     """h2load does not reconnect after GOAWAY, so each of a stream of connections asks once."""
-    host.expect_log("AH00484")
     with running("h2load", "-c", "200", "-r", "2", "--rate-period", "50ms", "-m", "5", "-n", "1000",
                  host.url("/app/sum?delay=0.1"), stdout=subprocess.PIPE, text=True) as load:
         for served in range(50, 850, 100):

@@ -11,7 +11,7 @@ from harness.fixtures import configure
 from harness.util import certificate
 
 
-def second_site(nginx="h2ws on;", apache=""):
+def second_site(nginx="h2ws on;", apache="", apache_plain=""):
     return configure(
         files={"who.txt": "first", "second/who.txt": "second"},
         nginx=dict(http=f"""
@@ -38,6 +38,7 @@ def second_site(nginx="h2ws on;", apache=""):
             <VirtualHost *:@plain@>
                 ServerName second.test
                 DocumentRoot @dir@/www/second
+                {apache_plain}
             </VirtualHost>"""))
 
 
@@ -83,6 +84,14 @@ def test_settings_follow_the_site_that_sni_names(host):
     first, second = host.connect().settings, host.connect(name="second.test").settings
     assert (first[h2.MAX_CONCURRENT_STREAMS], first[h2.ENABLE_CONNECT_PROTOCOL]) == (256, 1)
     assert second[h2.MAX_CONCURRENT_STREAMS] == 7 and not second.get(h2.ENABLE_CONNECT_PROTOCOL)
+
+
+@second_site("h2ws on; h2ws_websocket off;", apache_plain="H2WebSockets off")
+def test_a_site_without_websockets_refuses_them_on_anothers_connection(host, backend):
+    client = host.connect(tls=False)
+    refused = client.extended_connect(authority="second.test").wait_head()
+    assert refused.status == {"nginx": 421, "apache": 501}[host.name] and not backend.visits
+    assert client.websocket().echo()
 
 
 @client_certificates

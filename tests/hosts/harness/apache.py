@@ -80,6 +80,8 @@ class Apache(Host):
     def start(self):
         # OpenSSL marks a self-signed certificate as a CA's, and the tests resume no sessions.
         self.expect_log("AH01906", "AH01873")
+        # The MPM says this of its only child whenever a busy machine makes that slow to start.
+        self.expect_log("AH00484")
         # mod_proxy logs an error for any upload that its client abandons, on HTTP/1.1 too.
         self.expect_log(r"connection abort.*AH0(1095|2608)", "AH01097")
         return super().start()
