@@ -3,7 +3,6 @@
 
 UNIT_OBJECTS = $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
 UNIT_FLAGS = -std=c11 -D_DEFAULT_SOURCE -Iengine $(WARNINGS) $(SANITIZER_FLAGS) $(CPPFLAGS)
-ONLY = *
 
 $(BUILD)/tests/unit/%.o: tests/unit/%.c $(wildcard tests/unit/*.h) $(ENGINE_HEADERS)
 	@mkdir -p $(@D)
@@ -15,7 +14,7 @@ $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/libh2ws.a
 .PHONY: run-unit test-unit test-unit-clang test-unit-32 test-coverage bench-engine
 
 run-unit: $(BUILD)/unit-tests
-	$< '$(ONLY)'
+	$< '$(or $(ONLY),*)'
 
 test-unit: ## run the engine's unit tests under ASan and UBSan
 	$(MAKE) BUILD=$(BUILD)/unit SANITIZE=address,undefined CFLAGS='-O1 -g' run-unit
