@@ -34,6 +34,6 @@ def test_the_binaries_are_hardened(name, tmp_path):
 
 @pytest.mark.parametrize("name, dependency", [
     ("libnginx-mod-http-h2ws", "nginx-abi-1."), ("libapache2-mod-h2ws", "apache2-api-20120211"),
-    ("libh2ws-dev", "libh2ws0 (= ")])
+    ("libapache2-mod-h2ws", "apache2-bin (>= 2.4."), ("libh2ws-dev", "libh2ws0 (= ")])
 def test_each_package_is_tied_to_what_it_was_built_for(name, dependency):
     assert dependency in run("dpkg-deb", "-f", package(name), "Depends")

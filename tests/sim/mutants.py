@@ -49,7 +49,7 @@ STREAM_RULES = {
     ],
     "HEADERS comes on a closed id": [
         Fault("the block is not decoded", "receive_block.c",
-              "if (decode(c, block, size, 0, &none))", "if (1)"),
+              "decode(c, block, size, 0, &none);", ""),
         Fault("the stream is reset", "receive_block.c", "past == HW_PAST_IGNORED) {",
               "\\g<0> hw_control_reset(c, id, H2WS_STREAM_CLOSED);"),
         Fault("a lower id is served", "receive_block.c", "if (hw_id_is_idle(c, id)) {",
@@ -123,7 +123,7 @@ STREAM_RULES = {
 WEBSOCKET_RULES = {
     "A WebSocket ends": [
         Fault("a Close lands inside a frame", "ws_tunnel.c",
-              "if (way->scanner.left) {", "if (0) {"),
+              "if (way->inside) {", "if (0) {"),
         Fault("a second Close", "ws_tunnel.c",
               "if (piece.opcode == H2WS_CLOSE) { way->closed = true;",
               "if (piece.opcode == H2WS_CLOSE) { way->closed = !inward;"),
