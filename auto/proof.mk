@@ -1,7 +1,7 @@
 # The simulation, the WebSocket property test and the fuzz targets. See docs/security.md.
 SIM = $(BUILD)/sim
 FUZZ = $(BUILD)/fuzz
-SEEDS ?= 1 3000
+SEEDS ?= 1 6000
 TUNNEL_SEEDS ?= 1 10000
 FUZZ_TARGETS = server client hpack websocket
 FUZZ_SECONDS ?= 1200
@@ -40,7 +40,7 @@ test-sim: $(SIM)/simulate $(SIM)/tunnels ## run the simulation and the WebSocket
 mutants: test-sim ## break each stream rule in a copy of the engine, and see the simulation fail
 	/usr/bin/python3 tests/sim/mutants.py --folder $(BUILD)/mutants --seeds $(SEEDS) \
 	    --compile 'clang $(PROOF_FLAGS) -w' --libraries='$(PROOF_LIBS)' --only='$(ONLY)' \
-	    --simulation $(SIM_OBJECTS) $(SIM_ENGINE) --tunnels $(PROPERTY_OBJECTS) $(SIM_ENGINE)
+	    --simulation $(SIM_OBJECTS) $(SIM_ENGINE) --tunnels $(sort $(PROPERTY_OBJECTS)) $(SIM_ENGINE)
 
 $(FUZZ)/server $(FUZZ)/client: tests/fuzz/connection.c $(call sim_objects,wire)
 $(FUZZ)/server: ROLE = -DROLE=H2WS_SERVER
