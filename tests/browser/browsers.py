@@ -56,7 +56,8 @@ class Chromium(Browser):
                 "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
                 "--ignore-certificate-errors", "--disable-back-forward-cache",
                 "--remote-debugging-port=0", f"--user-data-dir={self.profile}",
-                *["--no-sandbox"] * (os.geteuid() == 0), "about:blank"]
+                # Its sandbox starts neither as root nor in a chroot, and it sees only our pages.
+                "--no-sandbox", "about:blank"]
 
     def attach(self):
         target = self.call("Target.createTarget", url="about:blank")

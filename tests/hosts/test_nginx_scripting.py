@@ -117,7 +117,8 @@ def wait_subscribers(client, count):
           f"{count} subscribers")
 
 
-@configure(nginx=dict(modules=["ngx_nchan_module"], config=NCHAN))
+@configure(nginx=dict(modules=["ngx_nchan_module"], config=NCHAN,
+                      http="nchan_message_temp_path @dir@/nchan;"))
 class TestNchan:
     @pytest.mark.parametrize("tls", [True, False], ids=["tls", "cleartext"])
     def test_every_kind_of_subscriber_gets_a_message(self, host, tls):

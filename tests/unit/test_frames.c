@@ -232,7 +232,7 @@ TEST(a_block_that_cannot_be_decoded_ends_the_connection)
 TEST(a_server_may_not_send_what_only_a_client_may)
 {
     const char *rows[] = {"SETTINGS ENABLE_PUSH=1", "SETTINGS ENABLE_CONNECT_PROTOCOL=0",
-                          "PRIORITY_UPDATE 1 'u=1'", "HEADERS:3 END_STREAM " OK};
+                          "PRIORITY_UPDATE 1 'u=1'", ("HEADERS:3 END_STREAM " OK)};
 
     EACH (frame, rows) {
         open_first_stream(H2WS_CLIENT);

@@ -190,7 +190,7 @@ TEST(a_body_for_a_head_request_costs_its_stream)
 
 TEST(a_client_refuses_to_send_a_malformed_request)
 {
-    const char *rows[] = {"", TARGET, GET OK, "[:method: GET][x-a: 1]" TARGET,
+    const char *rows[] = {"", TARGET, (GET OK), ("[:method: GET][x-a: 1]" TARGET),
                           "[:method: GET][:scheme: https][:authority: a.test][:path: /a b]"};
 
     client();
