@@ -107,13 +107,20 @@ def test_a_reload_applies_new_settings(host, client):
 
 def test_h2load_loses_no_request_across_reloads(host):
     """h2load does not reconnect after GOAWAY, so each of a stream of connections asks once."""
-    with running("h2load", "-c", "200", "-r", "2", "--rate-period", "50ms", "-m", "5", "-n", "1000",
-                 host.url("/app/sum?delay=0.1"), stdout=subprocess.PIPE, text=True) as load:
-        for served in range(50, 850, 100):
-            host.wait_log("/app/sum", "access.log", served)
-            host.reload()
-        report = load.communicate()[0]
-    assert "1000 succeeded" in report and "1000 2xx" in report, report
+    reloads = 0
+    while reloads < 8:
+        with running("h2load", "-c", "200", "-r", "2", "--rate-period", "50ms", "-m", "5", "-n",
+                     "1000", host.url("/app/sum?delay=0.1"), stdout=subprocess.PIPE,
+                     text=True) as load:
+            while load.poll() is None:
+                host.wait_exit(host.reload())
+                reloads += 1
+                # httpd's MPM can drop what a child accepts while its threads are still starting.
+                probe = host.connect()
+                assert probe.get("/app/sum?delay=0.2").status == 200
+                probe.close()
+            report = load.communicate()[0]
+        assert "1000 succeeded" in report and "1000 2xx" in report, report
 
 
 def test_a_stop_is_prompt_with_everything_open(host, backend):
