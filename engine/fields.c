@@ -115,20 +115,26 @@ hw_is_field_name(h2ws_text name)
     return i && i == name.size;
 }
 
-/* Skips eight bytes at a time while none is as low as CR. */
-static bool
-has_line_break(h2ws_text text)
+/* Non-zero if one of these eight bytes is as low as CR. */
+static uint64_t
+low_bytes(const char *bytes)
 {
     const uint64_t ones = UINT64_MAX / 255;
-    size_t i = 0;
+    uint64_t word;
 
-    for (uint64_t word; i + sizeof word <= text.size; i += sizeof word) {
-        memcpy(&word, text.data + i, sizeof word);
-        if ((word - ones * ('\r' + 1)) & ~word & ones * 0x80) {
-            break;
-        }
+    memcpy(&word, bytes, sizeof word);
+    return (word - ones * ('\r' + 1)) & ~word & ones * 0x80;
+}
+
+static inline bool
+has_line_break(h2ws_text text)
+{
+    uint64_t suspect = text.size < 8 || low_bytes(text.data + text.size - 8);
+
+    for (size_t i = 0; i + 8 < text.size; i += 8) {
+        suspect |= low_bytes(text.data + i);
     }
-    for (; i < text.size; i++) {
+    for (size_t i = 0; suspect && i < text.size; i++) {
         if ((uint8_t)text.data[i] <= '\r' && breaks_line(text.data[i])) {
             return true;
         }

@@ -162,8 +162,8 @@ representation(const hw_hpack_table *t, const h2ws_field *f)
         named(f, HW_TEXT("authorization")) || named(f, HW_TEXT("proxy-authorization"))) {
         return NEVER_INDEXED;
     }
-    /* Paths seldom repeat, and a huge field would push out all that does. */
-    if (named(f, HW_TEXT(":path")) ||
+    /* Paths and entity tags seldom repeat, and a huge field would push out all that does. */
+    if (named(f, HW_TEXT(":path")) || named(f, HW_TEXT("etag")) ||
         f->name.size + f->value.size + HW_HPACK_OVERHEAD > t->limit * 3u / 4) {
         return NOT_INDEXED;
     }

@@ -67,6 +67,8 @@ static const h2ws_field static_table[HW_HPACK_STATIC] = {ENTRY(":authority", "")
                                                          ENTRY("via", ""),
                                                          ENTRY("www-authenticate", "")};
 
+#define HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15) /* 2^64 over the golden ratio */
+
 enum { STATIC_PSEUDO = 14 }; /* the entries that come first; all that have a value but one */
 
 static char *
@@ -117,16 +119,42 @@ find_static(const h2ws_field *field, size_t from, size_t to, size_t *name_index)
     return 0;
 }
 
+/* The sizes and the value's end, which is where dates, numbers and names of files differ. */
+static uint16_t
+tag_of(const h2ws_field *field)
+{
+    h2ws_text value = field->value;
+    uint64_t end = value.size ? (uint8_t)value.data[value.size - 1] : 0;
+
+    if (value.size >= sizeof end) {
+        memcpy(&end, value.data + value.size - sizeof end, sizeof end);
+    }
+    return (uint16_t)((end + (field->name.size << 16) + (value.size << 8)) * HASH_FACTOR >> 48);
+}
+
 static size_t
-find_dynamic(const hw_hpack_table *t, const h2ws_field *field, bool whole)
+find_dynamic(const hw_hpack_table *t, const h2ws_field *field)
+{
+    uint16_t tag = tag_of(field);
+
+    /* Oldest first: what every message has came with the first. */
+    for (size_t i = t->oldest; i < t->next; i++) {
+        if (t->entries[i].tag == tag) {
+            h2ws_field entry = field_of(t, &t->entries[i]);
+            if (same(entry.value, field->value) && same(entry.name, field->name)) {
+                return HW_HPACK_STATIC + t->next - i;
+            }
+        }
+    }
+    return 0;
+}
+
+static size_t
+find_dynamic_name(const hw_hpack_table *t, h2ws_text name)
 {
     for (size_t i = t->next; i > t->oldest; i--) {
-        const hw_hpack_entry *e = &t->entries[i - 1];
-        if (e->name_size == field->name.size && (!whole || e->value_size == field->value.size)) {
-            h2ws_field entry = field_of(t, e);
-            if ((!whole || same(entry.value, field->value)) && same(entry.name, field->name)) {
-                return HW_HPACK_STATIC + 1 + t->next - i;
-            }
+        if (same(field_of(t, &t->entries[i - 1]).name, name)) {
+            return HW_HPACK_STATIC + 1 + t->next - i;
         }
     }
     return 0;
@@ -144,13 +172,13 @@ hw_hpack_find(const hw_hpack_table *t, const h2ws_field *field, size_t *name_ind
         index = find_static(field, 0, STATIC_PSEUDO, name_index);
     }
     if (!index) {
-        index = find_dynamic(t, field, true);
+        index = find_dynamic(t, field);
     }
     if (!index && !pseudo) {
         index = find_static(field, STATIC_PSEUDO, HW_HPACK_STATIC, name_index);
     }
     if (!index && !*name_index) {
-        *name_index = find_dynamic(t, field, false);
+        *name_index = find_dynamic_name(t, field->name);
     }
     return index;
 }
@@ -206,7 +234,7 @@ hw_hpack_insert(const hw_env *env, hw_hpack_table *t, h2ws_field *field)
     }
 
     hw_hpack_entry *e = &t->entries[t->next++];
-    *e = (hw_hpack_entry){t->text_used, field->name.size, field->value.size};
+    *e = (hw_hpack_entry){t->text_used, field->name.size, field->value.size, tag_of(field)};
     memcpy(text_of(t) + e->offset, field->name.data, e->name_size);
     memcpy(text_of(t) + e->offset + e->name_size, field->value.data, e->value_size);
     t->text_used += text;

@@ -12,6 +12,7 @@ enum {
 
 typedef struct {
     uint16_t offset, name_size, value_size;
+    uint16_t tag; /* a hash, so that a search seldom compares text in vain */
 } hw_hpack_entry;
 
 /* Entries run from `oldest` to `next`. Their text follows them in the same allocation. */

@@ -33,7 +33,7 @@ COSTS = [
 
 # Name, unit, and the measure for a number of connections and of streams on each.
 GROWTH = [
-    ("1 KB file", "µs", lambda c, s: requests("/1k", 40000, c, s)),
+    ("1 KB file", "µs", lambda c, s: requests("/1k", 1500 * c, c, s)),
     ("64 B echo", "µs", lambda c, s: echoes(c, s, 40000 // (c * s), 64)),
     ("idle socket", "KiB", idle),
 ]
