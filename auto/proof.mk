@@ -50,7 +50,7 @@ $(FUZZ)/websocket: tests/fuzz/websocket.c $(TUNNEL_OBJECTS)
 $(FUZZ_TARGETS:%=$(FUZZ)/%): $(FUZZ_ENGINE) $(PROOF_HEADERS)
 	clang $(PROOF_FLAGS) -fsanitize=fuzzer $(ROLE) -o $@ $(filter-out %.h,$^) $(PROOF_LIBS)
 
-tidy/tests/fuzz/%: TIDY_FLAGS += -DROLE=H2WS_CLIENT
+tidy/tests/fuzz/%: TIDY_FLAGS += -DROLE=H2WS_SERVER
 
 $(FUZZ)/seeds: tests/fuzz/seeds.py
 	rm -rf $@

@@ -112,6 +112,8 @@ backend< binary MORE "a"*1000
 > continuation "a"*25
 < close 1009
 > EOF
+backend< close 1009
+backend< EOF
 --- error_log
 1024
 

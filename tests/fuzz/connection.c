@@ -25,6 +25,8 @@ enum {
 };
 enum { SLOTS = 8, MOST_FED = 1 << 19 };
 
+static const bool serving = ROLE != H2WS_CLIENT;
+
 typedef struct {
     h2ws_stream *stream;
     const h2ws_head *head;
@@ -66,7 +68,7 @@ check_head(const h2ws_head *head)
         lengths += strcmp(f->name.data, "content-length") == 0;
     }
     CHECK(lengths == (head->content_length >= 0) || head->status, "a length is ambiguous");
-    CHECK(ROLE == H2WS_CLIENT || !find_field(head->fields, head->count, "host"), "a second Host");
+    CHECK(!serving || !find_field(head->fields, head->count, "host"), "a second Host");
     for (size_t i = 0; i < COUNT(hop_by_hop); i++)
         CHECK(!find_field(head->fields, head->count, hop_by_hop[i]) ||
                   (head->websocket && (i == 0 || i == 4)),
@@ -101,7 +103,7 @@ pull_events(host *h)
         if (!event.stream)
             continue;
 
-        bool request = ROLE == H2WS_SERVER && event.type == H2WS_EVENT_HEAD;
+        bool request = serving && event.type == H2WS_EVENT_HEAD;
         slot *s = request ? adopt(h, event.stream) : event.user;
         CHECK(s->stream == event.stream && !s->closed, "an event follows CLOSED or a release");
         s->closed = event.type == H2WS_EVENT_CLOSED;
@@ -185,7 +187,7 @@ open_stream(host *h, input *in)
     h2ws_stream *stream, *parent = h->slots[choice % SLOTS].stream;
     int result;
 
-    if (ROLE == H2WS_SERVER && parent)
+    if (serving && parent)
         result = h2ws_stream_push(parent, fields, COUNT(fields), &stream);
     else if (method)
         result = h2ws_conn_request(h->conn, fields, COUNT(fields), choice >> 6, &stream);
@@ -213,7 +215,7 @@ read_body(slot *s, size_t size)
 
     free(buffer);
     s->read += MAX(count, 0);
-    if (ROLE == H2WS_SERVER && s->head && s->head->content_length >= 0 && s->head->path.size)
+    if (serving && s->head && s->head->content_length >= 0 && s->head->path.size)
         CHECK(count == H2WS_END ? s->read == (uint64_t)s->head->content_length
                                 : s->read <= (uint64_t)s->head->content_length,
               "a body does not match its Content-Length");
@@ -233,7 +235,7 @@ call_sender(slot *s, unsigned call, input *in)
         field = take_field(in);
         return h2ws_stream_respond(s->stream, (int)(number & 1023), &field, 1, number >> 14);
     case UPGRADE:
-        if (ROLE == H2WS_CLIENT || !s->head || !s->head->websocket)
+        if (!serving || !s->head || !s->head->websocket)
             return H2WS_INVALID;
         return respond_with_upgrade(s->stream, s->head);
     case ACCEPT:

@@ -1,4 +1,6 @@
 """WebSockets and event streams that end inside nginx, in Debian's Lua and Nchan modules."""
+import os
+
 import pytest
 
 from harness import h2, ws
@@ -117,8 +119,11 @@ def wait_subscribers(client, count):
           f"{count} subscribers")
 
 
+# Nchan makes nginx create the system's folder for bodies, and give it to the workers' user.
+@pytest.mark.skipif(os.geteuid() != 0 and not os.path.isdir("/var/lib/nginx/body"),
+                    reason="Nchan needs /var/lib/nginx/body: start the system's nginx once")
 @configure(nginx=dict(modules=["ngx_nchan_module"], config=NCHAN,
-                      http="nchan_message_temp_path @dir@/nchan;"))
+                      main="user www-data;" if os.geteuid() == 0 else ""))
 class TestNchan:
     @pytest.mark.parametrize("tls", [True, False], ids=["tls", "cleartext"])
     def test_every_kind_of_subscriber_gets_a_message(self, host, tls):

@@ -163,8 +163,8 @@ TEST(a_frame_on_the_wrong_stream_ends_the_connection)
                           "RST_STREAM:2 CANCEL",
                           "WINDOW_UPDATE:3 1",
                           "WINDOW_UPDATE:2 1",
-                          "HEADERS:2 END_STREAM " GET,
-                          "PUSH_PROMISE:1 2 " GET};
+                          ("HEADERS:2 END_STREAM " GET),
+                          ("PUSH_PROMISE:1 2 " GET)};
 
     each_ends_the_connection(rows, COUNT(rows), "PROTOCOL_ERROR");
 }
