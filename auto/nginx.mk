@@ -35,6 +35,8 @@ $(BUILD)/ngx_module/%.o: ngx_module/%.c ngx_module/ngx_http_h2ws.h engine/h2ws.h
 	@mkdir -p $(@D)
 	$(NGINX_COMPILE)
 
+$(patsubst %,tidy/%,$(wildcard ngx_module/*.c)): $(NGINX_CONFIGURED)
+
 $(NGINX_TREE)/modules.o: $(NGINX_CONFIGURED)
 	$(NGINX_COMPILE)
 
