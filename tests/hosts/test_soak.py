@@ -53,7 +53,8 @@ def upload(client, rng):
 def cancelled_download(client, rng):
     yield (stream := client.request(rng.choice(["/large.bin", "/app/download?size=900000"])))
     stream.reset()
-    client.sync()
+    # After a reload's last GOAWAY, the connection ends with its last stream.
+    assert client.try_sync() or client.closed and len(client.goaways) == 2
     assert stream.body == pattern(len(stream.body))
 
 
