@@ -15,7 +15,7 @@ PROOF_LIBS = -lnghttp2 -lcrypto
 sim_objects = $(patsubst %,$(SIM)/tests/sim/%.o,support $(1))
 SIM_OBJECTS = $(call sim_objects,seeds wire ws_wire observer link host body messages probe audit sim)
 TUNNEL_OBJECTS = $(call sim_objects,wire ws_wire ws_peer tunnel)
-PROPERTY_OBJECTS = $(TUNNEL_OBJECTS) $(call sim_objects,seeds tunnel_property)
+PROPERTY_OBJECTS = $(sort $(TUNNEL_OBJECTS) $(call sim_objects,seeds tunnel_property))
 SIM_ENGINE = $(ENGINE_SOURCES:%.c=$(SIM)/%.o)
 FUZZ_ENGINE = $(ENGINE_SOURCES:%.c=$(FUZZ)/%.o)
 
@@ -40,7 +40,7 @@ test-sim: $(SIM)/simulate $(SIM)/tunnels ## run the simulation and the WebSocket
 mutants: test-sim ## break each stream rule in a copy of the engine, and see the simulation fail
 	/usr/bin/python3 tests/sim/mutants.py --folder $(BUILD)/mutants --seeds $(SEEDS) \
 	    --compile 'clang $(PROOF_FLAGS) -w' --libraries='$(PROOF_LIBS)' --only='$(ONLY)' \
-	    --simulation $(SIM_OBJECTS) $(SIM_ENGINE) --tunnels $(sort $(PROPERTY_OBJECTS)) $(SIM_ENGINE)
+	    --simulation $(SIM_OBJECTS) $(SIM_ENGINE) --tunnels $(PROPERTY_OBJECTS) $(SIM_ENGINE)
 
 $(FUZZ)/server $(FUZZ)/client: tests/fuzz/connection.c $(call sim_objects,wire)
 $(FUZZ)/server: ROLE = -DROLE=H2WS_SERVER

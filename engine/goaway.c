@@ -87,8 +87,7 @@ hw_goaway_final(h2ws_conn *c)
     }
 }
 
-/* A client connects in order to ask, and a GOAWAY would fail the requests that it has yet to send.
- */
+/* A client connects in order to ask, and a GOAWAY would fail the requests still to come. */
 static bool
 awaits_first_request(h2ws_conn *c)
 {
@@ -102,9 +101,15 @@ hw_goaway_warn(h2ws_conn *c)
 
     if (!c->server) {
         hw_goaway_final(c);
-    } else if (c->stage < HW_WARNED && awaits_first_request(c)) {
+        return;
+    }
+    if (c->stage >= HW_WARNED) {
+        return;
+    }
+
+    if (awaits_first_request(c)) {
         c->stage = HW_WARNING_DUE;
-    } else if (c->stage < HW_WARNED) {
+    } else {
         c->stage = HW_WARNED;
         c->warned_at = hw_now(c);
         hw_arm(c, c->warned_at + WARNING_TIME);

@@ -1,5 +1,6 @@
 #include "hpack.h"
 
+#include "fields.h"
 #include "huffman.h"
 
 enum {
@@ -148,22 +149,17 @@ put_literal(uint8_t *out, h2ws_text text)
     return out + size;
 }
 
-static bool
-named(const h2ws_field *field, h2ws_text name)
-{
-    return field->name.size == name.size && memcmp(field->name.data, name.data, name.size) == 0;
-}
-
 static unsigned
 representation(const hw_hpack_table *t, const h2ws_field *f)
 {
     /* RFC 7541 7.1.3: a secret in the table can be guessed from the size of other blocks. */
-    if (named(f, HW_TEXT("cookie")) || named(f, HW_TEXT("set-cookie")) ||
-        named(f, HW_TEXT("authorization")) || named(f, HW_TEXT("proxy-authorization"))) {
+    if (hw_text_is(f->name, HW_TEXT("cookie")) || hw_text_is(f->name, HW_TEXT("set-cookie")) ||
+        hw_text_is(f->name, HW_TEXT("authorization")) ||
+        hw_text_is(f->name, HW_TEXT("proxy-authorization"))) {
         return NEVER_INDEXED;
     }
     /* Paths and entity tags seldom repeat, and a huge field would push out all that does. */
-    if (named(f, HW_TEXT(":path")) || named(f, HW_TEXT("etag")) ||
+    if (hw_text_is(f->name, HW_TEXT(":path")) || hw_text_is(f->name, HW_TEXT("etag")) ||
         f->name.size + f->value.size + HW_HPACK_OVERHEAD > t->limit * 3u / 4) {
         return NOT_INDEXED;
     }

@@ -103,20 +103,19 @@ ngx_http_h2ws_init_tls(ngx_http_h2ws_connection_t *h2c)
         SSL_set_max_send_fragment(sc->connection, ngx_max(sc->buffer_size, 512));
     }
 
-    if (!sc->in_early) {
-        ngx_http_h2ws_drop_key_shares(sc->connection);
+    /* A handshake that early data left unfinished keeps its keys and OpenSSL's own BIO. */
+    if (sc->in_early) {
+        return NGX_OK;
     }
 
-    /* Kernel TLS and a handshake that early data left unfinished are tied to OpenSSL's own BIO. */
+    ngx_http_h2ws_drop_key_shares(sc->connection);
+
+    /* Kernel TLS is tied to that BIO too. */
 #ifdef SSL_OP_ENABLE_KTLS
     if (SSL_get_options(sc->connection) & SSL_OP_ENABLE_KTLS) {
         return NGX_OK;
     }
 #endif
-
-    if (sc->in_early) {
-        return NGX_OK;
-    }
 
     if (method == NULL) {
         method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "h2ws");
