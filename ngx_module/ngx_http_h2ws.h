@@ -162,6 +162,7 @@ void ngx_http_h2ws_serve_http1(ngx_connection_t *c);
 void ngx_http_h2ws_serve_native_http2(ngx_connection_t *c);
 ngx_int_t ngx_http_h2ws_init_fake(ngx_http_h2ws_stream_t *s);
 ngx_int_t ngx_http_h2ws_guard_socket(ngx_http_request_t *r);
+ngx_int_t ngx_http_h2ws_add_guards(ngx_conf_t *cf);
 
 /* ngx_http_h2ws_checks.c */
 void ngx_http_h2ws_check_ports(ngx_conf_t *cf);

@@ -328,12 +328,8 @@ ngx_http_h2ws_header_filter(ngx_http_request_t *r)
 
     r->header_sent = 1;
 
-    if (r != r->main) {
-        return NGX_OK;
-    }
-
-    if (s->fake.error || ngx_http_h2ws_guard_socket(r) == NGX_ERROR ||
-        ngx_http_h2ws_send_header(s) != NGX_OK) {
+    if (ngx_http_h2ws_guard_socket(r) == NGX_ERROR ||
+        (r == r->main && (s->fake.error || ngx_http_h2ws_send_header(s) != NGX_OK))) {
         s->fake.error = 1;
         return NGX_ERROR;
     }
@@ -404,7 +400,7 @@ ngx_http_h2ws_filter_init(ngx_conf_t *cf)
     ngx_http_top_early_hints_filter = ngx_http_h2ws_early_hints_filter;
 #endif
 
-    return NGX_OK;
+    return ngx_http_h2ws_add_guards(cf);
 }
 
 static ngx_http_module_t ngx_http_h2ws_filter_module_ctx = {

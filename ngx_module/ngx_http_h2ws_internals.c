@@ -215,8 +215,9 @@ ngx_http_h2ws_init_fake(ngx_http_h2ws_stream_t *s)
 
 /*
  * At the end of a request nginx may shut the socket down for a lingering close, or wait on it for
- * another request. So a stream runs with a copy of its location that has both off. A phase
- * handler: NGX_DECLINED unless memory runs out.
+ * another request. It asks the location of whichever request or subrequest ends last, so each runs
+ * with a copy of its location that has both off. A phase handler: NGX_DECLINED unless memory runs
+ * out.
  */
 ngx_int_t
 ngx_http_h2ws_guard_socket(ngx_http_request_t *r)
@@ -225,8 +226,13 @@ ngx_http_h2ws_guard_socket(ngx_http_request_t *r)
     ngx_http_core_loc_conf_t *clcf;
     void **loc_conf;
 
-    if (r != r->main || ngx_http_h2ws_get_stream(r) == NULL) {
+    if (ngx_http_h2ws_get_stream(r) == NULL) {
         return NGX_DECLINED;
+    }
+
+    /* It can end in a location that no hook sees, but nginx lingers on no input that has ended. */
+    if (r->post_action) {
+        r->connection->read->eof = 1;
     }
 
     lcf = ngx_http_get_module_loc_conf(r, ngx_http_h2ws_module);
@@ -254,4 +260,32 @@ ngx_http_h2ws_guard_socket(ngx_http_request_t *r)
 
     r->loc_conf = lcf->stream_loc_conf;
     return NGX_DECLINED;
+}
+
+/*
+ * The guard runs before "return" can end a request, and again after "if", which may put its own
+ * location in place. A phase runs its handlers last to first, so a filter module has to call this.
+ */
+ngx_int_t
+ngx_http_h2ws_add_guards(ngx_conf_t *cf)
+{
+    static const ngx_http_phases phases[] = {NGX_HTTP_SERVER_REWRITE_PHASE, NGX_HTTP_REWRITE_PHASE,
+                                             NGX_HTTP_PREACCESS_PHASE};
+
+    ngx_http_core_main_conf_t *cmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_core_module);
+    ngx_http_h2ws_main_conf_t *mcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_h2ws_module);
+    ngx_http_handler_pt *handler;
+    ngx_uint_t i;
+
+    for (i = 0; mcf->enabled && i < sizeof(phases) / sizeof(phases[0]); i++) {
+        handler = ngx_array_push(&cmcf->phases[phases[i]].handlers);
+
+        if (handler == NULL) {
+            return NGX_ERROR;
+        }
+
+        *handler = ngx_http_h2ws_guard_socket;
+    }
+
+    return NGX_OK;
 }

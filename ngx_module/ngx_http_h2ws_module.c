@@ -224,19 +224,6 @@ ngx_http_h2ws_init_server(ngx_conf_t *cf, ngx_http_conf_ctx_t *ctx)
 }
 
 static ngx_int_t
-ngx_http_h2ws_add_guard(ngx_http_phase_t *phase)
-{
-    ngx_http_handler_pt *handler = ngx_array_push(&phase->handlers);
-
-    if (handler == NULL) {
-        return NGX_ERROR;
-    }
-
-    *handler = ngx_http_h2ws_guard_socket;
-    return NGX_OK;
-}
-
-static ngx_int_t
 ngx_http_h2ws_init(ngx_conf_t *cf)
 {
     ngx_http_core_main_conf_t *cmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_core_module);
@@ -261,12 +248,7 @@ ngx_http_h2ws_init(ngx_conf_t *cf)
 
     ngx_http_h2ws_check_ports(cf);
 
-    /* Once a location is found, and again after "if", which may put its own in place. */
-    if (ngx_http_h2ws_add_guard(&cmcf->phases[NGX_HTTP_REWRITE_PHASE]) != NGX_OK) {
-        return NGX_ERROR;
-    }
-
-    return ngx_http_h2ws_add_guard(&cmcf->phases[NGX_HTTP_PREACCESS_PHASE]);
+    return NGX_OK;
 }
 
 static ngx_int_t

@@ -31,6 +31,32 @@ def test_lingering_close_does_not_shut_down_the_socket(host, tls):
         assert witness.echo()
 
 
+@configure(nginx="""
+    lingering_close always;
+    log_subrequest on;
+    if ($uri = /early) { return 204; }
+    location = /late { if ($uri) { return 204; } }
+    location @late { if ($uri) { return 204; } }
+    location = /mirror/early { mirror /early; mirror_request_body off; empty_gif; }
+    location = /mirror/late { mirror /late; mirror_request_body off; empty_gif; }
+    location = /mirror/slow { mirror /app/manual; empty_gif; }
+    location = /action/early { post_action /early; empty_gif; }
+    location = /action/late { post_action /late; empty_gif; }
+    location = /action/named { post_action @late; empty_gif; }
+    location = /action/slow { post_action /app/manual; empty_gif; }""")
+@both_transports
+@pytest.mark.parametrize("path", ["/mirror/early", "/mirror/late", "/mirror/slow", "/action/early",
+                                  "/action/late", "/action/named", "/action/slow"])
+def test_work_that_outlasts_the_response_leaves_the_socket_open(host, backend, tls, path):
+    client = host.connect(tls)
+    witness = client.websocket()
+    assert client.get(path).status == 200
+    if "slow" in path:
+        backend.visit("/app/manual").respond()
+    host.wait_log(path, "access.log", 2 if "mirror" in path else 1)
+    assert witness.echo()
+
+
 @configure(nginx="location = /drop { return 444; }")
 def test_a_streams_end_does_not_shut_down_tls(host, client, backend):
     witness, crashing = client.websocket(), client.websocket("/ws/sink")
