@@ -210,6 +210,9 @@ ngx_http_h2ws_respond(ngx_http_h2ws_stream_t *s, ngx_int_t status, unsigned flag
     s->fake.sent += r->header_size;
     s->responded = 1;
 
+    /* Or a handler that turns to the body now would have "100 Continue" written into its own. */
+    r->expect_tested = 1;
+
     if (status == NGX_HTTP_SWITCHING_PROTOCOLS) {
         ngx_http_h2ws_open_tunnel(s);
 

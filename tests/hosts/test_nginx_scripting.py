@@ -51,6 +51,12 @@ LUA = """
             ngx.sleep(600)
         }
     }
+    location = /discard {
+        content_by_lua_block {
+            ngx.print("done")
+            ngx.req.discard_body()
+        }
+    }
     location = /flood {
         content_by_lua_block {
             for _ = 1, 100 do
@@ -76,6 +82,10 @@ class TestLua:
         first.send_close()
         assert first.receive() == (ws.CLOSE, ws.code(1000))
         assert first.wait().ended and first.error is None and second.echo()
+
+    def test_100_continue_never_follows_the_response_head(self, client):
+        stream = client.request("/discard", "POST", [("expect", "100-continue")], end=False).wait()
+        assert stream.body == b"done" and stream.ended and not stream.interim
 
     def test_a_reset_delivers_the_last_message_and_close_1001(self, host, client):
         socket = client.websocket("/echo")
