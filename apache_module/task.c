@@ -321,6 +321,12 @@ end_response(h2a_task *task, const h2a_ending *ending)
         return;
     }
     task->answered = true;
+    /* As mod_http2 does. The engine refuses this once a response has begun. */
+    if (ending->error == H2WS_INTERNAL_ERROR &&
+        h2ws_stream_respond(task->stream, HTTP_INTERNAL_SERVER_ERROR, NULL, 0, H2WS_NO_BODY) ==
+            H2WS_OK) {
+        return;
+    }
     if (ending->error) {
         h2ws_stream_reset(task->stream, ending->error);
     } else {

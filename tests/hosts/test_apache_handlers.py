@@ -19,6 +19,8 @@ SCRIPTS = {
     "cgi/local": "#!/bin/sh\nprintf 'Location: /small.bin\\n\\n'\n",
     "cgi/broken": "#!/bin/sh\necho no head\n",
     "cgi/endless": "#!/bin/sh\necho\nexec yes\n",
+    "cgi/nph-silent": "#!/bin/sh\n",
+    "cgi/nph-garbage": "#!/bin/sh\nprintf 'hello\\n\\n'\n",
     "cgi/nph-raw": "#!/bin/sh\nprintf 'HTTP/1.1 201 Created\\r\\nX-Raw: 1\\r\\n\\r\\nraw'\n",
 }
 PHP = """<?php
@@ -55,6 +57,14 @@ def test_cgi(host, client, module):
     assert client.get("/cgi/broken").status == 500
     raw = client.get("/cgi/nph-raw")
     assert (raw.status, raw.headers["x-raw"], raw.body) == (201, "1", b"raw")
+
+
+@cgi()
+@pytest.mark.parametrize("script", ["nph-silent", "nph-garbage"])
+def test_a_handler_that_leaves_no_response_gets_500(host, client, script):
+    host.expect_log("no valid status line")
+    stream = client.get(f"/cgi/{script}")
+    assert (stream.status, stream.ended, stream.error) == (500, True, None)
 
 
 @cgi()
