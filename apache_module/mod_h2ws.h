@@ -34,6 +34,9 @@
 extern __attribute__((visibility("default"))) module h2ws_module;
 APLOG_USE_MODULE(h2ws);
 
+/* httpd 2.4.68 and older have no name for it. */
+#define H2A_STATUS_EARLY_HINTS 103
+
 #define H2A_OWNER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define H2A_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define H2A_MAX(a, b) ((a) > (b) ? (a) : (b))

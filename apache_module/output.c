@@ -78,7 +78,7 @@ stage_head(output_t *out, char *text)
         fail(task, H2WS_HTTP_1_1_REQUIRED);
         return;
     }
-    if (head->status == HTTP_EARLY_HINTS && !h2a_config(r->per_dir_config, H2A_EARLY_HINTS)) {
+    if (head->status == H2A_STATUS_EARLY_HINTS && !h2a_config(r->per_dir_config, H2A_EARLY_HINTS)) {
         return;
     }
     for (char *line = strchr(text, '\n'); line && (rest = strchr(++line, '\n')); line = rest) {

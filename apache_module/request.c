@@ -197,7 +197,7 @@ send_early_hints(request_rec *r)
 
     if (hints && !r->expecting_100) {
         interim = *r;
-        interim.status = HTTP_EARLY_HINTS;
+        interim.status = H2A_STATUS_EARLY_HINTS;
         interim.status_line = "103 Early Hints";
         interim.headers_out = apr_table_copy(r->pool, hints);
         ap_send_interim_response(&interim, 1);

@@ -1,9 +1,10 @@
-# Tests that need packages of another Debian suite: Test::Nginx, and a second nginx version.
+# Tests that need packages of another Debian suite: Test::Nginx, and a second version of each host.
 TEST_NGINX = build/test-nginx
 PROVE = prove -j4 -It/lib -I$(TEST_NGINX)/usr/share/perl5 $(or $(T),t)
 NGINX_126 = build/nginx-1.26
+OLDER_HTTPD = build/older-httpd
 
-.PHONY: test-t test-nginx-1.26
+.PHONY: test-t test-nginx-1.26 test-older-httpd
 
 $(TEST_NGINX)/fetched:
 	auto/fetch-debian $(@D) unstable libtest-nginx-perl
@@ -22,3 +23,13 @@ test-nginx-1.26: $(NGINX_126)/fetched ## run the nginx half of test-hosts on Deb
 	$(MAKE) BUILD=$(NGINX_126) NGINX_SRC=$(NGINX_126)/usr/share/nginx/src nginx
 	H2WS_NGINX=$(NGINX_126)/usr/sbin/nginx $(call hosts_modules,$(NGINX_126)) $(PYTEST) -n $(JOBS) \
 		-k 'nginx and not scripting' tests/hosts
+
+$(OLDER_HTTPD)/fetched:
+	auto/fetch-debian $(@D) bookworm apache2-bin apache2-dev
+	touch $@
+
+test-older-httpd: $(OLDER_HTTPD)/fetched ## run the Apache half of test-hosts without Debian's security updates
+	$(MAKE) BUILD=$(OLDER_HTTPD) apache \
+		APACHE_INCLUDES="$(OLDER_HTTPD)/usr/include/apache2 $$($(APXS) -q APR_INCLUDEDIR)"
+	H2WS_APACHE=$(abspath $(OLDER_HTTPD))/usr/sbin/apache2 $(call hosts_modules,$(OLDER_HTTPD)) \
+		$(PYTEST) -n $(JOBS) -k apache tests/hosts

@@ -75,7 +75,7 @@ def test_ordinary_spellings_are_accepted(make_host, kind):
 @only("apache")
 @pytest.mark.parametrize("layer", [
     dict(modules=["http2"]),
-    dict(config="LoadModule http2_module /usr/lib/apache2/modules/mod_http2.so")],
+    dict(config="LoadModule http2_module ${STOCK}/mod_http2.so")],
     ids=["before", "after"])
 def test_mod_http2_must_not_be_loaded_too(make_host, layer):
     passed, said = make_host(apache=layer).test_config()

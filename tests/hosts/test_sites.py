@@ -46,7 +46,7 @@ client_certificates = second_site(
     "h2ws on; ssl_verify_client on; ssl_client_certificate @cert:alice@;"
     "add_header X-Client $ssl_client_s_dn;",
     "SSLVerifyClient require\nSSLCACertificateFile @cert:alice@\n"
-    "LoadModule headers_module /usr/lib/apache2/modules/mod_headers.so\n"
+    "LoadModule headers_module ${STOCK}/mod_headers.so\n"
     "Header set X-Client expr=%{SSL_CLIENT_S_DN}")
 
 

@@ -20,6 +20,7 @@ class Apache(Host):
     """`vhost` goes into the TLS virtual host, and `after` behind it.
 
     `modules` are further stock modules, such as "rewrite". `tuning` is the MPM's configuration.
+    In any of them, ${STOCK} is the folder of the stock modules.
     """
 
     name = "apache"
@@ -41,12 +42,12 @@ class Apache(Host):
 
     def render(self):
         stock = [f"mpm_{self.mpm}", *MODULES, *self.modules, *["http2"] * self.native]
-        load = [f"LoadModule {name}_module /usr/lib/apache2/modules/mod_{name}.so"
-                for name in stock]
+        load = [f"LoadModule {name}_module ${{STOCK}}/mod_{name}.so" for name in stock]
         load.append("H2WebSockets on" if self.native else f"LoadModule h2ws_module {self.module}")
         if os.geteuid() == 0:
             load += ["User www-data", "Group www-data"]
-        return "\n".join(load) + f"""
+        prefix = os.path.dirname(os.path.dirname(self.program))
+        return f"Define STOCK {prefix}/lib/apache2/modules\n" + "\n".join(load) + f"""
             ServerName localhost
             PidFile @dir@/pid
             DefaultRuntimeDir @dir@
