@@ -46,6 +46,26 @@ read_scoreboard(void)
     return outlook;
 }
 
+/*
+ * A thread that ends before its listener stays SERVER_GRACEFUL until the process exits, and the
+ * worker MPM starts no successor in a slot whose threads all look like that.
+ */
+static void
+give_up_thread_slots(void)
+{
+    int children, threads;
+
+    ap_mpm_query(AP_MPMQ_HARD_LIMIT_DAEMONS, &children);
+    ap_mpm_query(AP_MPMQ_MAX_THREADS, &threads);
+    for (int i = 0; i < children; i++) {
+        for (int j = 0; j < threads && ap_get_scoreboard_process(i)->pid == h2a_child_pid; j++) {
+            /* A successor may be taking the slot at this moment. */
+            __sync_bool_compare_and_swap(&ap_get_scoreboard_worker_from_indexes(i, j)->status,
+                                         SERVER_GRACEFUL, SERVER_DEAD);
+        }
+    }
+}
+
 /* Runs on the main thread after the MPM's threads have ended, before any module is cleaned up. */
 static apr_status_t
 outlive_connections(void *unused)
@@ -59,6 +79,7 @@ outlive_connections(void *unused)
     sigaddset(&term, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &term, NULL);
 
+    give_up_thread_slots();
     while (h2a_detach_count()) {
         const outlook_t outlook = read_scoreboard();
 

@@ -1,4 +1,5 @@
 """What holds a thread, what does not, and the MPMs."""
+import os
 import resource
 
 import pytest
@@ -99,6 +100,26 @@ def test_the_worker_mpm(host):
     for client in host.clients:
         client.close()
     host.wait_exit(old)
+
+
+@configure(apache=dict(mpm="worker", tuning="""
+    StartServers 1
+    ThreadsPerChild 1
+    MaxRequestWorkers 1
+    MinSpareThreads 1
+"""))
+def test_the_worker_mpm_replaces_a_child_whose_threads_ended_before_its_listener(host):
+    host.expect_log("AH00286", "AH00287", "AH00288")
+    with host.http1().sock:
+        threads = [int(name) for name in os.listdir(f"/proc/{host.workers()[0]}/task")]
+    websocket = host.connect().websocket()
+    # On one processor, the listener, which started last, now yields to each thread that it wakes.
+    for thread in threads:
+        os.sched_setaffinity(thread, {min(os.sched_getaffinity(0))})
+    os.sched_setscheduler(threads[-1], os.SCHED_IDLE, os.sched_param(0))
+    host.reload()
+    assert_still_serving(host)
+    assert websocket.echo()
 
 
 @configure(apache=dict(mpm="prefork", tuning="StartServers 3"))
