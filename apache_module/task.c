@@ -260,15 +260,21 @@ respond(h2a_task *task, const h2a_head *head, const h2a_ending *ending)
     result = h2ws_stream_respond(stream, head->status, (h2ws_field *)head->fields->elts,
                                  head->fields->nelts, trailers ? 0 : H2WS_NO_TRAILERS);
     if (result == H2WS_BAD_UPGRADE) {
-        task->overruled = task->answered = true;
+        task->overruled = HTTP_BAD_GATEWAY;
+        task->answered = true;
         ap_log_cserror(APLOG_MARK, APLOG_ERR, 0, task->session->c, task->session->server,
                        "sent 502 to the WebSocket request for %s, which was answered with %d%s",
                        task->head->path.data, head->status,
                        head->status == HTTP_SWITCHING_PROTOCOLS
                            ? " and a wrong Sec-WebSocket-Accept"
                            : ": does its ProxyPass line lack upgrade=websocket?");
-    } else if (result == H2WS_INVALID && !ap_is_HTTP_INFO(head->status)) {
-        h2ws_stream_reset(stream, H2WS_INTERNAL_ERROR);
+    } else if (result == H2WS_INVALID) {
+        task->overruled = HTTP_INTERNAL_SERVER_ERROR;
+        task->answered = true;
+        h2ws_stream_respond(stream, task->overruled, NULL, 0, H2WS_NO_BODY);
+        ap_log_cserror(APLOG_MARK, APLOG_ERR, 0, task->session->c, task->session->server,
+                       "sent 500 for %s: status %d cannot end a request", task->head->path.data,
+                       head->status);
     } else if (result == H2WS_OK && head->status == HTTP_SWITCHING_PROTOCOLS) {
         task->upgraded = true;
         h2a_lock();

@@ -51,9 +51,9 @@ struct h2a_task {
     /* The loop's. */
     h2ws_stream *stream;
     h2a_chunks sending;
+    int overruled;   /* the status that was sent in place of the handler's, or 0 */
     bool answered;   /* the engine has the whole response, or wants no more of it */
     bool upgraded;   /* it has the 101 */
-    bool overruled;  /* it answered 502 in the handler's place */
     bool input_over; /* it has no more input */
     bool relaying;   /* tunnel.c has the task, and the next two */
     h2a_buffer held; /* from the backend */

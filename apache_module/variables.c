@@ -107,7 +107,7 @@ h2a_variables_record(h2a_task *task)
         in += h2ws_stream_info(stream, H2WS_INFO_BYTES_IN);
     }
     if (task->overruled) {
-        r->status = HTTP_BAD_GATEWAY;
+        r->status = task->overruled;
         r->bytes_sent = 0;
     }
     h2a_variables_count(task->c, (apr_off_t)in,

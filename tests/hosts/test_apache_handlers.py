@@ -21,6 +21,8 @@ SCRIPTS = {
     "cgi/endless": "#!/bin/sh\necho\nexec yes\n",
     "cgi/nph-silent": "#!/bin/sh\n",
     "cgi/nph-garbage": "#!/bin/sh\nprintf 'hello\\n\\n'\n",
+    "cgi/nph-099": "#!/bin/sh\nprintf 'HTTP/1.1 099 Low\\r\\n\\r\\nbody'\n",
+    "cgi/nph-101": "#!/bin/sh\nprintf 'HTTP/1.1 101 Unasked\\r\\n\\r\\nbody'\n",
     "cgi/nph-raw": "#!/bin/sh\nprintf 'HTTP/1.1 201 Created\\r\\nX-Raw: 1\\r\\n\\r\\nraw'\n",
 }
 PHP = """<?php
@@ -65,6 +67,14 @@ def test_a_handler_that_leaves_no_response_gets_500(host, client, script):
     host.expect_log("no valid status line")
     stream = client.get(f"/cgi/{script}")
     assert (stream.status, stream.ended, stream.error) == (500, True, None)
+
+
+@cgi()
+@pytest.mark.parametrize("status", ["099", "101"])
+def test_a_status_that_http2_cannot_carry_gets_500(host, client, status):
+    stream = client.get(f"/cgi/nph-{status}")
+    assert (stream.status, stream.body, stream.ended, stream.error) == (500, b"", True, None)
+    host.wait_log(f"status {int(status)} cannot end a request")
 
 
 @cgi()
