@@ -1,6 +1,5 @@
 """What holds a thread, what does not, and the MPMs."""
 import os
-import resource
 
 import pytest
 
@@ -9,12 +8,6 @@ from harness.client import dial
 from harness.fixtures import configure
 from harness.host import FILES
 from harness.util import settled
-
-
-@pytest.fixture(autouse=True)
-def many_descriptors():
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def assert_still_serving(host):

@@ -1,4 +1,6 @@
 """The pytest side: which hosts a test runs on, and their start and end."""
+import resource
+
 import pytest
 
 from .apache import Apache
@@ -16,6 +18,9 @@ only = pytest.mark.only
 def pytest_configure(config):
     config.addinivalue_line("markers", "configure: options for the host")
     config.addinivalue_line("markers", "only: the one host that has the feature")
+    # The hosts inherit this, and a login's 1,024 is too few for the tests with many streams.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 32768), most))
 
 
 def pytest_generate_tests(metafunc):
