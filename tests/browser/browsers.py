@@ -14,6 +14,8 @@ from harness.util import PATIENCE, running, until
 
 
 class Browser(contextlib.ExitStack):
+    leaves_at_goaway = False
+
     def start(self):
         self.profile = Path(self.enter_context(
             tempfile.TemporaryDirectory(prefix="h2ws-browser-", ignore_cleanup_errors=True)))
@@ -91,7 +93,8 @@ class Firefox(Browser):
                 "--remote-debugging-port=0"]
 
     def attach(self):
-        self.call("session.new", capabilities={"alwaysMatch": {"acceptInsecureCerts": True}})
+        new = self.call("session.new", capabilities={"alwaysMatch": {"acceptInsecureCerts": True}})
+        self.leaves_at_goaway = int(new["capabilities"]["browserVersion"].split(".")[0]) <= 140
         self.tab = {"context": self.call("browsingContext.create", type="tab")["context"]}
 
     def evaluate(self, expression):

@@ -34,6 +34,12 @@ def page(browser, host):
     browser.visit("about:blank")
 
 
+@pytest.fixture
+def stays_after_goaway(browser):
+    if browser.leaves_at_goaway:
+        pytest.skip("this browser closes a connection with open WebSockets at GOAWAY")
+
+
 def protocols(host, count):
     """Of the first `count` WebSockets to end."""
     return {line.split()[-1] for line in host.wait_log("GET /ws/", "ports.log", count)}
@@ -98,7 +104,7 @@ def test_a_backend_that_crashes_is_not_clean_and_spares_the_rest(host, page, bac
 
 @behind("python-websockets")
 @configure(nginx="h2ws_drain 1s;", apache="H2WSDrain 1")
-def test_a_drain_closes_cleanly_with_1001(host, page, backend):
+def test_a_drain_closes_cleanly_with_1001(stays_after_goaway, host, page, backend):
     page.run("sockets = await Promise.all([1, 2, 3, 4].map(() => connect('/ws/drained')));")
     old = host.reload()
     assert page.run("return Promise.all(sockets.map(s => s.ending));") == [[1001, True]] * 4
@@ -120,7 +126,7 @@ def test_a_fetch_with_150_websockets_open(host, page):
 
 
 @configure(nginx="h2ws_max_concurrent_streams 16;", apache="H2WSMaxConcurrentStreams 16")
-def test_a_page_with_more_websockets_than_streams_keeps_working(page):
+def test_a_page_with_more_websockets_than_streams_keeps_working(stays_after_goaway, page):
     assert page.run("""
         const sockets = [];
         while (sockets.length < 40) {
