@@ -139,10 +139,7 @@ def test_http1_websockets_are_unchanged_on_the_wire(make_host, backend, tls):
                 websocket.received.frames)
 
     garbage, backend.routes["greet"] = b"not a frame at all", greet
-    stock = make_host(native=True).start()
-    # httpd 2.4.68's own tunnel can outlast both its ends, and then holds up the stop.
-    stock.expect_log("AH00045", "AH00046")
-    assert exchange(make_host().start()) == exchange(stock)
+    assert exchange(make_host().start()) == exchange(make_host(native=True).start())
 
 
 def test_http1_frames_behind_the_request_are_kept(host):
