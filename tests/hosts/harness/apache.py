@@ -85,7 +85,4 @@ class Apache(Host):
         self.expect_log("AH00484")
         # mod_proxy logs an error for any upload that its client abandons, on HTTP/1.1 too.
         self.expect_log(r"connection abort.*AH0(1095|2608)", "AH01097")
-        if self.native:
-            # In 2.4.68 a stop can wait for a dead tunnel, or close a socket that a thread has too.
-            self.expect_log("AH00045", "AH00046", "AH00468")
         return super().start()

@@ -133,13 +133,15 @@ class Host:
         """Stops it, removes its folder, and returns what went wrong."""
         for client in self.clients:
             client.close()
-        problems = []
+        problems, before_stop = [], self.read("error.log")
         if self.process and self.process.returncode is None:
             if not self.stop():
                 problems.append(f"{self.name} did not stop")
             elif self.process.returncode:
                 problems.append(f"{self.name} exited with {self.process.returncode}")
-        problems += [line for line in self.read("error.log").splitlines()
+        # How a host stops without h2ws is not under test, and httpd 2.4.68 can crash then.
+        log = before_stop if self.native else self.read("error.log")
+        problems += [line for line in log.splitlines()
                      if line and not self.QUIET.search(line)
                      and not any(re.search(allowed, line) for allowed in self.expected)]
         shutil.rmtree(self.dir)
