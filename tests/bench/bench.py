@@ -4,14 +4,13 @@ With arguments, such as `bench.py "1 KB file" latency`, it only prints the rows 
 """
 import os
 import re
-import resource
 import statistics
 import subprocess
 import sys
 from pathlib import Path
 
 import chart
-from harness.util import ROOT
+from harness.util import ROOT, raise_descriptor_limit
 from measures import echoes, idle, latency, requests
 from servers import BUILD, SERVERS, Site
 
@@ -119,8 +118,7 @@ def main(words):
     def wanted(name):
         return not words or any(word.lower() in name.lower() for word in words)
 
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(limit, 32768), limit))
+    raise_descriptor_limit()
     print(f"Measuring the modules in {BUILD}", flush=True)
     with Site() as site:
         costs = {name: median(site, name, unit, measure, SERVERS, ROUNDS)

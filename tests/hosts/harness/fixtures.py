@@ -1,11 +1,10 @@
 """The pytest side: which hosts a test runs on, and their start and end."""
-import resource
-
 import pytest
 
 from .apache import Apache
 from .backend import Backend
 from .nginx import Nginx
+from .util import raise_descriptor_limit
 
 HOSTS = {"nginx": Nginx, "apache": Apache}
 
@@ -18,9 +17,7 @@ only = pytest.mark.only
 def pytest_configure(config):
     config.addinivalue_line("markers", "configure: options for the host")
     config.addinivalue_line("markers", "only: the one host that has the feature")
-    # The hosts inherit this, and a login's 1,024 is too few for the tests with many streams.
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 32768), most))
+    raise_descriptor_limit()
 
 
 def pytest_generate_tests(metafunc):

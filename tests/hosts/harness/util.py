@@ -3,6 +3,7 @@ import atexit
 import contextlib
 import functools
 import os
+import resource
 import shutil
 import signal
 import socket
@@ -53,6 +54,12 @@ def running(*command, **options):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+def raise_descriptor_limit():
+    """The hosts inherit it, and a login's 1,024 is too few for many streams."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 32768), most))
 
 
 class Port:
