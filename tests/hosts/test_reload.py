@@ -72,8 +72,7 @@ def test_a_drain_spreads_close_1001_both_ways(host, backend):
     client = host.connect()
     waiting, times = {client.websocket("/ws/sink") for _ in range(40)}, []
     # Apache's new child can take much of the drain to start, so this does not wait for it.
-    old, started = host.workers(), time.monotonic()
-    host.process.send_signal(host.RELOAD)
+    old = host.begin_reload()
     while waiting:
         client.wait(lambda: any(websocket.received.frames for websocket in waiting), "a Close")
         times.append(time.monotonic())
@@ -81,7 +80,7 @@ def test_a_drain_spreads_close_1001_both_ways(host, backend):
             assert websocket.received.close_codes == [1001]
             websocket.send_close(1001, end=True)
             waiting.remove(websocket)
-    assert times[-1] - started > 1.5 and len(times) > 5
+    assert times[-1] - times[0] > 1.5 and len(times) > 5
     client.wait_closed()
     assert all(stream.ended and stream.error is None for stream in client.streams.values())
     assert [visit.wait_gone().received.close_codes for visit in backend.visits] == [[1001]] * 40

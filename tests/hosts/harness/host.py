@@ -105,11 +105,16 @@ class Host:
             raise AssertionError(f"{self.name} did not start:\n{log}")
         return self
 
-    def reload(self):
-        """Reloads gracefully, and returns the old workers once a new one runs."""
+    def begin_reload(self):
+        """Asks for a graceful reload, and returns the old workers at once."""
         old = set(self.workers())
         self.write_config()
         self.process.send_signal(self.RELOAD)
+        return old
+
+    def reload(self):
+        """Reloads gracefully, and returns the old workers once a new one runs."""
+        old = self.begin_reload()
         until(lambda: set(self.workers()) - old, "a new worker")
         return old
 
