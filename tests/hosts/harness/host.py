@@ -13,7 +13,7 @@ from pathlib import Path
 from .backend import pattern
 from .client import Client, dial
 from .http1 import Http1WebSocket
-from .util import PATIENCE, ROOT, Port, certificate, until
+from .util import PATIENCE, ROOT, Port, certificate, hang_up, until
 
 FILES = {"empty.bin": b"", "small.bin": pattern(1000), "large.bin": pattern(1 << 20),
          "text.txt": b"All work and no play.\n" * 400}
@@ -137,6 +137,9 @@ class Host:
     def finish(self):
         """Stops it, removes its folder, and returns what went wrong."""
         for client in self.clients:
+            # httpd's event MPM logs an error if a stop closes a socket that a thread still holds.
+            if isinstance(client, http.client.HTTPConnection) and client.sock:
+                hang_up(client.sock)
             client.close()
         problems, before_stop = [], self.read("error.log")
         if self.process and self.process.returncode is None:

@@ -77,6 +77,16 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def hang_up(sock):
+    """Ends our side, and gives the peer a second to end its own."""
+    deadline = time.monotonic() + 1
+    with contextlib.suppress(OSError):
+        sock.settimeout(1)
+        sock.shutdown(socket.SHUT_WR)
+        while sock.recv(1 << 16) and time.monotonic() < deadline:
+            pass
+
+
 @functools.cache
 def certificate(name):
     """The path of a PEM file with a self-signed certificate for `name`, and its key."""
