@@ -60,6 +60,17 @@ hw_check_unread(h2ws_conn *c)
     }
 }
 
+static void
+count_flow_error(h2ws_conn *c)
+{
+    uint32_t most = c->options[H2WS_OPT_MAX_FLOW_ERRORS];
+
+    if (most && ++c->flow_errors > most && !c->dead_input) {
+        hw_log_limit(c, HW_LIMIT_RESETS, 0, "broke flow control on more than %u streams", most);
+        hw_conn_fail(c, H2WS_ENHANCE_YOUR_CALM);
+    }
+}
+
 void
 hw_stream_error(h2ws_stream *s, uint32_t error, const char *format, ...)
 {
@@ -69,4 +80,7 @@ hw_stream_error(h2ws_stream *s, uint32_t error, const char *format, ...)
     va_end(arguments);
     hw_stream_reset(s, H2WS_CAUSE_STREAM_ERROR, error);
     hw_spend_reset(s->conn);
+    if (error == H2WS_FLOW_CONTROL_ERROR) {
+        count_flow_error(s->conn);
+    }
 }

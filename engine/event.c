@@ -33,10 +33,16 @@ hw_events_drop(h2ws_stream *s)
 static bool
 admit_request(h2ws_conn *c)
 {
-    if (hw_list_empty(&c->waiting) || c->handlers >= c->options[H2WS_OPT_MAX_STREAMS]) {
+    if (hw_list_empty(&c->waiting)) {
         return false;
     }
     h2ws_stream *s = HW_STREAM_OF(c->waiting.next, eventful);
+    if (c->handlers >= c->options[H2WS_OPT_MAX_STREAMS]) {
+        if (c->options[H2WS_OPT_HEADER_TIMEOUT] && s->state != HW_CLOSED) {
+            hw_arm(c, s->arrived_at + c->options[H2WS_OPT_HEADER_TIMEOUT]);
+        }
+        return false;
+    }
     s->held = true;
     c->handles++;
     c->handlers++;

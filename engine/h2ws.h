@@ -142,13 +142,16 @@ typedef enum {
     H2WS_OPT_WEBSOCKET,       /* offer extended CONNECT [1] */
     H2WS_OPT_STRICT,          /* late frames on closed streams are connection errors [0] */
     H2WS_OPT_TRACE,           /* log each frame [0] */
+    H2WS_OPT_PADDING,         /* the most random padding on DATA and HEADERS, up to 255 (0) [0] */
+    H2WS_OPT_MAX_FLOW_ERRORS, /* GOAWAY past this many streams that broke flow control (0) [0] */
 
     /* These can also be set for one stream. */
     H2WS_OPT_BODY_TIMEOUT = 16, /* while a read waits for body bytes (0) [server 60 s, client 0] */
     H2WS_OPT_SEND_TIMEOUT,      /* while flow control holds output back (0) [60 s] */
     H2WS_OPT_PING,              /* Ping a silent WebSocket; end it after as long again (0) [0] */
     H2WS_OPT_DRAIN,             /* see h2ws_conn_shutdown() (0) [0] */
-    H2WS_OPT_MAX_MESSAGE        /* from the peer, else Close 1009 (0) [0; message API 16 MiB] */
+    H2WS_OPT_MAX_MESSAGE,       /* from the peer, else Close 1009 (0) [0; message API 16 MiB] */
+    H2WS_OPT_TIME_STALLS        /* the send timeout ends an open WebSocket whose writer waits [0] */
 } h2ws_option;
 
 /* Returns NULL without memory. `system` and `user` are kept, and must outlive the last stream. */
@@ -217,7 +220,11 @@ typedef struct {
 
 /*
  * False when there is no event. A request that closed before it was pulled is never seen. While
- * the host holds H2WS_OPT_MAX_STREAMS handles, closed ones too, further requests wait.
+ * the host holds H2WS_OPT_MAX_STREAMS handles, closed ones too, further requests wait, and are
+ * refused after the header timeout.
+ *
+ * A request with a Content-Length of 0 waits for its END_STREAM, for the connection's body timeout
+ * or, if that is off, its header timeout.
  */
 H2WS_API bool h2ws_conn_event(h2ws_conn *conn, h2ws_event *event);
 
@@ -234,7 +241,8 @@ typedef struct {
  * events, and call again until it returns 0 with no gap.
  *
  * It also stops at a frame of offered bytes, and describes it in `gap`, which may be NULL if you
- * never offer. Copy the bytes there and call h2ws_conn_fill() before anything else.
+ * never offer. Copy the bytes there and call h2ws_conn_fill() before anything else; or, if they
+ * are not at hand yet, h2ws_stream_pause().
  */
 H2WS_API size_t h2ws_conn_output(h2ws_conn *conn, void *buffer, size_t size, h2ws_gap *gap);
 #define H2WS_OUTPUT_MIN 32
@@ -324,6 +332,12 @@ H2WS_API ptrdiff_t h2ws_stream_write(h2ws_stream *stream, const void *data, size
 H2WS_API int h2ws_stream_offer(h2ws_stream *stream, uint64_t size);
 
 /*
+ * While a stream is paused, its offered bytes get no gap and other streams go first. Pausing it at
+ * a gap leaves that gap out. The wait is the host's: no timer of the engine runs for it.
+ */
+H2WS_API void h2ws_stream_pause(h2ws_stream *stream, bool paused);
+
+/*
  * Ends the body, with trailers if `count` is not 0. Short of a declared Content-Length, it resets
  * the stream and returns H2WS_INVALID. Ending a message that has ended is H2WS_OK. On a tunnel it
  * says that the backend is gone.
@@ -337,9 +351,14 @@ H2WS_API int h2ws_stream_end(h2ws_stream *stream, const h2ws_field *trailers, si
  *
  * A tunnel gives nothing before it opens, then checked frames and any Close that the engine adds.
  * It gives H2WS_END or H2WS_CLOSED only when the backend's connection is to be closed. If writes
- * return H2WS_CLOSED before that, discard the backend's output and keep reading.
+ * return H2WS_CLOSED before that, keep reading, and discard the backend's output within the
+ * limits below: the backend may have to write in order to read on, but may not do so for ever.
  */
 H2WS_API ptrdiff_t h2ws_stream_peek(h2ws_stream *stream, const uint8_t **data);
+#define H2WS_BACKEND_PATIENCE 5000 /* close a backend that takes nothing for so many ms */
+#define H2WS_BACKEND_RETRY 500     /* try it this often: a socket does not signal little room */
+#define H2WS_DISCARD_SIZE 65536    /* after discarding so many bytes, */
+#define H2WS_DISCARD_PAUSE 10      /* leave its output unread for so many ms */
 
 /* Drops up to `size` of those bytes. This is what returns flow-control credit. */
 H2WS_API void h2ws_stream_consume(h2ws_stream *stream, size_t size);
@@ -347,7 +366,7 @@ H2WS_API void h2ws_stream_consume(h2ws_stream *stream, size_t size);
 /* Peek, copy and consume in one call. */
 H2WS_API ptrdiff_t h2ws_stream_read(h2ws_stream *stream, void *buffer, size_t size);
 
-/* The trailers that arrived, or NULL. */
+/* The trailers that arrived, or NULL. A request's lack those that only a head may carry. */
 H2WS_API const h2ws_head *h2ws_stream_trailers(const h2ws_stream *stream);
 
 /* Closes the stream and drops its unsent frames. On a closed stream it does nothing. */
@@ -355,6 +374,12 @@ H2WS_API void h2ws_stream_reset(h2ws_stream *stream, h2ws_error error);
 
 /* The same with CANCEL, for a host whose own timer ran out: the cause is H2WS_CAUSE_TIMEOUT. */
 H2WS_API void h2ws_stream_time_out(h2ws_stream *stream);
+
+/*
+ * For a host whose own timer ran out on the request's body, and that still answers, as with 408.
+ * The timeout is counted, and is the cause when the host ends the stream.
+ */
+H2WS_API void h2ws_stream_note_timeout(h2ws_stream *stream);
 
 H2WS_API bool h2ws_stream_closed(const h2ws_stream *stream);
 
@@ -370,7 +395,10 @@ H2WS_API bool h2ws_stream_release(h2ws_stream *stream);
 
 H2WS_API void h2ws_stream_set_user(h2ws_stream *stream, void *user);
 
-/* Overrides a per-stream option. H2WS_INVALID for any other, or a value out of range. */
+/*
+ * Overrides a per-stream option. H2WS_INVALID for any other, or a value out of range. Set
+ * H2WS_OPT_MAX_MESSAGE before a WebSocket opens, which lets through what the peer sent early.
+ */
 H2WS_API int h2ws_stream_set(h2ws_stream *stream, h2ws_option option, uint64_t value);
 
 typedef enum {

@@ -209,3 +209,31 @@ hw_message_present(hw_head *head, const hw_message *m)
     view->content_length = m->content_length;
     view->status = m->status;
 }
+
+static bool
+belongs_in_head(h2ws_text name)
+{
+    static const char *const names[] = {
+        "authorization", "cache-control",       "cookie", "expect", "max-forwards",
+        "pragma",        "proxy-authorization", "range",  "te"};
+
+    for (size_t i = 0; i < HW_COUNT(names); i++) {
+        if (strcmp(name.data, names[i]) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void
+hw_message_sift_trailers(hw_head *trailers)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < trailers->view.count; i++) {
+        if (!belongs_in_head(trailers->fields[i].name)) {
+            trailers->fields[kept++] = trailers->fields[i];
+        }
+    }
+    trailers->view.count = kept;
+}

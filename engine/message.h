@@ -21,6 +21,9 @@ const char *hw_message_check(const hw_head *head, hw_section section, hw_message
 /* Turns a checked head into what the host sees: pseudo-fields and Host leave the list. */
 void hw_message_present(hw_head *head, const hw_message *m);
 
+/* Leaves out the trailers of a request that must be known before its body (RFC 9110 6.5.1). */
+void hw_message_sift_trailers(hw_head *trailers);
+
 static inline bool
 hw_status_has_no_body(int status)
 {

@@ -8,7 +8,7 @@
 static bool
 is_stream_option(h2ws_option option)
 {
-    return option >= H2WS_OPT_BODY_TIMEOUT && option <= H2WS_OPT_MAX_MESSAGE;
+    return option >= H2WS_OPT_BODY_TIMEOUT && option <= H2WS_OPT_TIME_STALLS;
 }
 
 void
@@ -39,6 +39,8 @@ allowed(const h2ws_conn *c, h2ws_option option, uint64_t value)
         return !c->started;
     case H2WS_OPT_MAX_DATA_FRAME:
         return value;
+    case H2WS_OPT_PADDING:
+        return value <= UINT8_MAX;
     default:
         return (unsigned)option < HW_CONN_OPTIONS || is_stream_option(option);
     }

@@ -4,7 +4,6 @@
 #include "budget.h"
 #include "control.h"
 #include "event.h"
-#include "flow.h"
 #include "message.h"
 #include "respond.h"
 #include "stream.h"
@@ -72,10 +71,13 @@ admit(h2ws_stream *s, hw_head *head, const hw_message *m)
     hw_earn(&c->overhead, FRAMES_PER_REQUEST);
     s->heads_in = s->unseen = head;
     s->admitted = true;
-    if (s->length_in == 0) {
+    s->arrived_at = hw_now(c);
+    if (s->length_in == 0 && !ends_stream(c)) {
         /* The host would wait for no body, so the request waits for the end that proves it. */
         head->view.has_body = false;
-        hw_flow_await(s);
+        if (hw_withheld_timeout(s)) {
+            hw_arm(c, s->arrived_at + hw_withheld_timeout(s));
+        }
     } else {
         hw_raise(s, H2WS_EVENT_HEAD);
     }
@@ -184,6 +186,9 @@ hw_receive_later_head(h2ws_stream *s, hw_head *head)
 
     hw_message_present(head, &m);
     if (s->has_head) {
+        if (c->server) {
+            hw_message_sift_trailers(head);
+        }
         s->trailers_in = head;
     } else {
         head->view.has_body = m.status >= 200 && !ends_stream(c);

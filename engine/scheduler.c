@@ -70,7 +70,8 @@ hw_schedule(h2ws_stream *s)
     watch_backlog(s);
 
     bool has_body = hw_unsent(s) > 0;
-    if (!s->heads_out && (has_body ? s->send_window <= 0 : !s->ended)) {
+    bool held_back = s->send_window <= 0 || (s->paused && !hw_buffer_size(&s->out));
+    if (!s->heads_out && (has_body ? held_back : !s->ended)) {
         hw_unlink(&s->ready);
     } else if (!hw_linked(&s->ready)) {
         hw_list_put(s->heads_out || !has_body ? &c->heads
@@ -161,7 +162,9 @@ hw_scheduler_stalled(h2ws_stream *s, uint64_t now)
     }
     /* A stream that only waits for its turn is not stalled, nor is a WebSocket in use. */
     bool shut = s->send_window <= 0 || (c->send_window <= 0 && c->progress_at + timeout <= now);
-    if (shut && (!s->tunnel || hw_tunnel_closing(s))) {
+    bool in_use = s->tunnel && !hw_tunnel_closing(s) &&
+                  !(s->wants_room && hw_option(s, H2WS_OPT_TIME_STALLS));
+    if (shut && !in_use) {
         return true;
     }
     s->progress_at = now;

@@ -32,6 +32,30 @@ put_header(h2ws_conn *c, uint8_t *at, hw_frame f)
     return hw_frame_write(at, f);
 }
 
+/* How much of a frame's `spare` room is to be padding, with the byte that gives its length. */
+static size_t
+pick_padding(h2ws_conn *c, uint64_t spare)
+{
+    uint32_t most = c->options[H2WS_OPT_PADDING], chance;
+
+    if (!most) {
+        return 0;
+    }
+    c->env.system->random(c->env.user, &chance, sizeof chance);
+    return (size_t)hw_min(1 + chance % (most + 1), spare);
+}
+
+/* Pads a payload whose `size` bytes of content begin at its second byte (RFC 9113 6.1). */
+static void
+pad(hw_frame *f, uint8_t *payload, size_t size, size_t padding)
+{
+    if (padding) {
+        f->flags |= HW_PADDED;
+        payload[0] = (uint8_t)(padding - 1);
+        memset(payload + 1 + size, 0, padding - 1);
+    }
+}
+
 /* Moves a block that lies at `block` down to `at`, cut into frames. Returns their end. */
 static uint8_t *
 put_block(h2ws_conn *c, uint8_t *at, hw_frame f, const uint8_t *block, size_t size)
@@ -59,10 +83,12 @@ send_block(h2ws_stream *s, hw_head **list, hw_frame f, output *out)
     hw_head *head = *list;
     size_t promise = f.type == HW_PUSH_PROMISE ? 4 : 0;
     size_t bound = promise + hw_hpack_bound(head->fields, head->view.count);
+    size_t padding = pick_padding(c, HW_FRAME_PAYLOAD - hw_min(bound, HW_FRAME_PAYLOAD));
     size_t headers = (bound / HW_FRAME_PAYLOAD + 1) * HW_FRAME_HEADER;
-    bool fits = headers + bound <= room(out);
+    size_t most = headers + bound + padding;
+    bool fits = most <= room(out);
 
-    uint8_t *at = fits ? out->at : hw_buffer_reserve(&c->env, &c->committed, headers + bound);
+    uint8_t *at = fits ? out->at : hw_buffer_reserve(&c->env, &c->committed, most);
     if (!at) {
         /* A reset needs a stream that the peer has heard of. */
         c->out_of_memory |= s->local && !s->head_bytes_out;
@@ -71,11 +97,12 @@ send_block(h2ws_stream *s, hw_head **list, hw_frame f, output *out)
         return false;
     }
 
-    uint8_t *block = at + headers;
+    uint8_t *payload = at + headers, *block = payload + (padding > 0);
     hw_put32(block, s->id);
     size_t size = promise + hw_hpack_encode(&c->env, &c->encoder, head->fields, head->view.count,
                                             block + promise);
-    uint8_t *end = put_block(c, at, f, block, size);
+    pad(&f, payload, size, padding);
+    uint8_t *end = put_block(c, at, f, payload, size + padding);
     if (fits) {
         out->at = end;
     } else {
@@ -130,12 +157,14 @@ send_head(h2ws_stream *s, output *out)
 
 /* Completes a DATA frame whose payload is in place. */
 static uint8_t *
-commit_data(h2ws_stream *s, uint8_t *at, size_t size)
+commit_data(h2ws_stream *s, uint8_t *at, size_t size, size_t padding)
 {
     h2ws_conn *c = s->conn;
     bool ends = ends_after(s, size), was_offered = size && !hw_buffer_size(&s->out);
+    hw_frame f = {(uint32_t)(size + padding), s->id, HW_DATA, ends ? HW_END_STREAM : 0};
 
-    at = put_header(c, at, (hw_frame){(uint32_t)size, s->id, HW_DATA, ends ? HW_END_STREAM : 0});
+    pad(&f, at + HW_FRAME_HEADER, size, padding);
+    at = put_header(c, at, f);
     if (size >= DRIBBLE || size == hw_unsent(s)) {
         hw_earn(&c->overhead, FRAMES_PER_DATA + size / 512);
     }
@@ -146,8 +175,8 @@ commit_data(h2ws_stream *s, uint8_t *at, size_t size)
         c->buffered -= size;
     }
     s->bytes_out += size;
-    s->send_window -= (int32_t)size;
-    c->send_window -= (int32_t)size;
+    s->send_window -= (int32_t)f.length;
+    c->send_window -= (int32_t)f.length;
 
     if (hw_ws_is(s, HW_WS_OPEN)) {
         hw_ws_timers_sent(s, size);
@@ -160,7 +189,7 @@ commit_data(h2ws_stream *s, uint8_t *at, size_t size)
     if (ends) {
         finish(s);
     }
-    return at + size;
+    return at + f.length;
 }
 
 /* What flow control does not apply to: a head, trailers, or an end that came late. */
@@ -173,7 +202,7 @@ send_unmetered(h2ws_stream *s, output *out)
         hw_unlink(&s->ready);
         hw_schedule(s);
     } else if (!s->trailers_out) {
-        out->at = commit_data(s, out->at, 0);
+        out->at = commit_data(s, out->at, 0, 0);
     } else if (send_block(s, &s->trailers_out, (hw_frame){0, s->id, HW_HEADERS, HW_END_STREAM},
                           out)) {
         finish(s);
@@ -186,22 +215,27 @@ send_body(h2ws_stream *s, output *out, h2ws_gap *gap)
 {
     h2ws_conn *c = s->conn;
     size_t buffered = hw_buffer_size(&s->out);
-    uint64_t size = hw_min(buffered ? buffered : s->offered, room(out) - HW_FRAME_HEADER);
+    uint64_t most = hw_min(room(out) - HW_FRAME_HEADER, c->options[H2WS_OPT_MAX_DATA_FRAME]);
 
-    size = hw_min(size, hw_min((uint64_t)s->send_window, (uint64_t)c->send_window));
-    size = hw_min(size, hw_min(c->peer_frame_size, c->options[H2WS_OPT_MAX_DATA_FRAME]));
+    most = hw_min(most, hw_min((uint64_t)s->send_window, (uint64_t)c->send_window));
+    most = hw_min(most, c->peer_frame_size);
+
+    size_t size = (size_t)hw_min(buffered ? buffered : s->offered, most);
+    size_t padding = pick_padding(c, most - size);
+    uint8_t *data = out->at + HW_FRAME_HEADER + (padding > 0);
     if (!buffered) {
         if (gap) {
-            *gap = (h2ws_gap){s->user, out->at + HW_FRAME_HEADER, (size_t)size};
+            *gap = (h2ws_gap){s->user, data, size};
             c->gap_stream = s;
             c->gap_frame = out->at;
-            c->gap_size = (size_t)size;
+            c->gap_size = size;
+            c->gap_padding = padding;
         }
         return false;
     }
 
-    memcpy(out->at + HW_FRAME_HEADER, hw_buffer_bytes(&s->out), (size_t)size);
-    out->at = commit_data(s, out->at, (size_t)size);
+    memcpy(data, hw_buffer_bytes(&s->out), size);
+    out->at = commit_data(s, out->at, size, padding);
     /* A stream that has run dry and has more to write gets its chance before a less urgent one. */
     return size < buffered || !(s->events & 1u << H2WS_EVENT_WRITABLE);
 }
@@ -275,7 +309,7 @@ h2ws_conn_fill(h2ws_conn *c, size_t size)
 
     c->gap_stream = NULL;
     if (s && size && size <= c->gap_size) {
-        added = (size_t)(commit_data(s, c->gap_frame, size) - c->gap_frame);
+        added = (size_t)(commit_data(s, c->gap_frame, size, c->gap_padding) - c->gap_frame);
     } else if (s) {
         hw_stream_reset(s, H2WS_CAUSE_HOST_RESET, H2WS_INTERNAL_ERROR);
     }

@@ -9,8 +9,8 @@
 #include "ws_handshake.h"
 
 enum {
-    HW_CONN_OPTIONS = H2WS_OPT_TRACE + 1,
-    HW_STREAM_OPTIONS = H2WS_OPT_MAX_MESSAGE - H2WS_OPT_BODY_TIMEOUT + 1,
+    HW_CONN_OPTIONS = H2WS_OPT_MAX_FLOW_ERRORS + 1,
+    HW_STREAM_OPTIONS = H2WS_OPT_TIME_STALLS - H2WS_OPT_BODY_TIMEOUT + 1,
     HW_HISTORY = 512,
     HW_FIRST_BUCKETS = 8
 };
@@ -75,10 +75,12 @@ struct h2ws_stream {
     bool held;       /* the host has the handle */
     bool released;   /* nobody will read */
     bool owed;       /* released with offered bytes, so the host awaits CLOSED */
+    bool timed_out;  /* by a timer of the host, which went on to answer */
 
     /* event.c */
     hw_link eventful;
-    hw_head *unseen; /* the first of `heads_in` that the host has not had */
+    hw_head *unseen;     /* the first of `heads_in` that the host has not had */
+    uint64_t arrived_at; /* of a request: since when it has waited to be shown to the host */
     uint8_t events;
 
     /* What arrived: receive_*.c, flow.c and stream_read.c */
@@ -107,6 +109,7 @@ struct h2ws_stream {
     bool head_sent;  /* and has been framed */
     bool ended;      /* END_STREAM follows what is queued */
     bool backlogged; /* `progress_at` runs */
+    bool paused;     /* its offered bytes are not at hand */
     bool wants_room, ends_at_length, bodiless;
 };
 
@@ -155,7 +158,7 @@ struct h2ws_conn {
     /* flow.c and budget.c */
     hw_link creditors;
     int32_t receive_window, send_window;
-    uint32_t window_growth;
+    uint32_t window_growth, flow_errors;
     hw_budget resets, overhead;
 
     /* scheduler.c */
@@ -173,7 +176,7 @@ struct h2ws_conn {
     uint32_t control_frames, control_resets;
     h2ws_stream *gap_stream;
     uint8_t *gap_frame;
-    size_t gap_size;
+    size_t gap_size, gap_padding;
     bool out_of_memory, write_closed;
 
     /* goaway.c */
@@ -218,6 +221,14 @@ static inline uint32_t
 hw_option(const h2ws_stream *s, h2ws_option option)
 {
     return s->options[option - H2WS_OPT_BODY_TIMEOUT];
+}
+
+/* How long a request that the host has not been shown may wait for its END_STREAM. */
+static inline uint32_t
+hw_withheld_timeout(const h2ws_stream *s)
+{
+    uint32_t body = hw_option(s, H2WS_OPT_BODY_TIMEOUT);
+    return body ? body : s->conn->options[H2WS_OPT_HEADER_TIMEOUT];
 }
 
 static inline uint64_t

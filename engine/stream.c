@@ -140,7 +140,7 @@ on_closed(h2ws_stream *s, h2ws_cause cause, uint32_t error)
 {
     h2ws_conn *c = s->conn;
 
-    s->cause = cause;
+    s->cause = hw_true_cause(s, cause);
     s->error = error;
     drop_output(s);
     stop_counting(s);
@@ -153,7 +153,7 @@ on_closed(h2ws_stream *s, h2ws_cause cause, uint32_t error)
         hw_arm(c, c->idle_at + c->options[H2WS_OPT_IDLE_TIMEOUT]);
     }
     hw_count(&c->env, HW_STREAMS_OPEN, -1);
-    hw_count(&c->env, HW_CLOSED_BY_CAUSE + cause, 1);
+    hw_count(&c->env, HW_CLOSED_BY_CAUSE + s->cause, 1);
 
     /* A request that the host has not pulled is withdrawn, unless only its answer is impossible. */
     bool deliverable = c->write_closed && !c->dead_input && cause == H2WS_CAUSE_CONNECTION_LOST;

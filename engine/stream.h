@@ -35,6 +35,14 @@ void hw_streams_collect(h2ws_conn *c);
 /* The flow-control window that the peer believes a new stream has. */
 int32_t hw_first_window(const h2ws_conn *c);
 
+/* A timeout that the host noted outweighs the way in which the host then ended the stream. */
+static inline h2ws_cause
+hw_true_cause(const h2ws_stream *s, h2ws_cause cause)
+{
+    bool by_host = cause == H2WS_CAUSE_COMPLETE || cause == H2WS_CAUSE_HOST_RESET;
+    return s->timed_out && by_host ? H2WS_CAUSE_TIMEOUT : cause;
+}
+
 static inline bool
 hw_stream_may_write(const h2ws_stream *s)
 {

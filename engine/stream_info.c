@@ -70,7 +70,8 @@ final_cause(const h2ws_stream *s)
     if (s->cause) {
         return s->cause;
     }
-    return s->ended || hw_ws_is(s, HW_WS_OPEN) ? H2WS_CAUSE_COMPLETE : H2WS_CAUSE_HOST_RESET;
+    return hw_true_cause(s, s->ended || hw_ws_is(s, HW_WS_OPEN) ? H2WS_CAUSE_COMPLETE
+                                                                : H2WS_CAUSE_HOST_RESET);
 }
 
 static const char *

@@ -95,6 +95,16 @@ h2ws_stream_offer(h2ws_stream *s, uint64_t size)
     return result;
 }
 
+void
+h2ws_stream_pause(h2ws_stream *s, bool paused)
+{
+    if (s->conn->gap_stream == s) {
+        s->conn->gap_stream = NULL;
+    }
+    s->paused = paused;
+    hw_schedule(s);
+}
+
 static int
 end_body(h2ws_stream *s, const h2ws_field *trailers, size_t count)
 {

@@ -11,7 +11,7 @@ h2ws_conn_deadline(const h2ws_conn *c)
 }
 
 static void
-time_out(h2ws_stream *s, bool sending)
+count_timeout(h2ws_stream *s, bool sending)
 {
     if (sending) {
         hw_log_limit(s->conn, HW_LIMIT_SEND_TIMEOUT, s->id, "took no output within the timeout");
@@ -19,6 +19,12 @@ time_out(h2ws_stream *s, bool sending)
         hw_log_limit(s->conn, HW_LIMIT_BODY_TIMEOUT, s->id,
                      "sent no body bytes within the timeout");
     }
+}
+
+static void
+time_out(h2ws_stream *s, bool sending)
+{
+    count_timeout(s, sending);
     hw_stream_reset(s, H2WS_CAUSE_TIMEOUT, H2WS_CANCEL);
 }
 
@@ -31,12 +37,43 @@ h2ws_stream_time_out(h2ws_stream *s)
     }
 }
 
+void
+h2ws_stream_note_timeout(h2ws_stream *s)
+{
+    if (s->state != HW_CLOSED && !s->timed_out) {
+        s->timed_out = true;
+        count_timeout(s, false);
+    }
+}
+
+/* No timer of the host can run for a request that it has not been shown. */
+static void
+expire_unseen(h2ws_stream *s, uint64_t now)
+{
+    h2ws_conn *c = s->conn;
+    bool withheld = !s->events;
+    uint32_t timeout = withheld ? hw_withheld_timeout(s) : c->options[H2WS_OPT_HEADER_TIMEOUT];
+
+    if (!timeout || !hw_due(c, s->arrived_at + timeout, now)) {
+        return;
+    }
+    if (withheld) {
+        time_out(s, false);
+    } else if (c->handlers >= c->options[H2WS_OPT_MAX_STREAMS]) {
+        hw_log_limit(c, HW_LIMIT_STREAMS, s->id,
+                     "waited %u ms for the handlers of its earlier requests", timeout);
+        hw_stream_reset(s, H2WS_CAUSE_REFUSED, H2WS_REFUSED_STREAM);
+    }
+}
+
 static void
 expire_stream(h2ws_stream *s, uint64_t now)
 {
     uint32_t body = hw_option(s, H2WS_OPT_BODY_TIMEOUT);
 
-    if (s->starved && !s->released && body && hw_due(s->conn, s->starved_at + body, now)) {
+    if (!s->held && !s->released) {
+        expire_unseen(s, now);
+    } else if (s->starved && !s->released && body && hw_due(s->conn, s->starved_at + body, now)) {
         time_out(s, false);
     } else if (hw_scheduler_stalled(s, now)) {
         time_out(s, true);

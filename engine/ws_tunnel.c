@@ -230,6 +230,10 @@ hw_tunnel_from_peer(h2ws_stream *s, const uint8_t *data, size_t size)
         ws->heard_at = hw_now(s->conn);
         ws->pinged = false;
     }
+    /* A peer that talks is not stalled, though it does not read. */
+    if (s->backlogged && hw_option(s, H2WS_OPT_TIME_STALLS) && !hw_tunnel_closing(s)) {
+        s->progress_at = hw_now(s->conn);
+    }
     relay(s, &ws->in, data, size);
     if (ws->in.scanner.fault && !ws->peer_done) {
         hw_log_peer(s->conn, s->id, "broke WebSocket framing with %s", ws->in.scanner.fault);
