@@ -31,7 +31,7 @@ $(NGINX_CONFIGURED): config $(NGINX_SRC)/src/core/nginx.h
 	    $(strip $(NGINX_FLAGS)) --add-dynamic-module='$(CURDIR)' >configure.log 2>&1 || \
 	    { tail configure.log >&2; rm -rf objs; exit 1; }
 
-$(BUILD)/ngx_module/%.o: ngx_module/%.c ngx_module/ngx_http_h2ws.h engine/h2ws.h $(NGINX_CONFIGURED)
+$(BUILD)/ngx_module/%.o: ngx_module/%.c $(wildcard ngx_module/*.h) engine/h2ws.h $(NGINX_CONFIGURED)
 	@mkdir -p $(@D)
 	$(NGINX_COMPILE)
 

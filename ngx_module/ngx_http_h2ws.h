@@ -10,7 +10,7 @@
 #include <ngx_http.h>
 #include <nginx.h>
 
-#include "../engine/h2ws.h"
+#include "ngx_http_h2ws_timers.h"
 
 #if (nginx_version < 1022000)
 #error h2ws needs nginx 1.22 or later
@@ -19,9 +19,6 @@
 extern ngx_module_t ngx_http_h2ws_module;
 
 #pragma GCC visibility push(hidden)
-
-/* The largest value that the engine takes for an option. */
-#define NGX_HTTP_H2WS_MAX_OPTION NGX_MAX_INT32_VALUE
 
 /* The most output that is gathered for one write to a socket. */
 #define NGX_HTTP_H2WS_MAX_BATCH (256 * 1024)
@@ -72,13 +69,16 @@ typedef struct {
     ngx_queue_t streams;
     ngx_queue_t finished; /* streams whose request has been freed */
 
-    ngx_buf_t *unsent; /* what the socket did not take */
+    ngx_buf_t *unsent;  /* what the socket did not take */
+    size_t tls_replies; /* the bytes of it that TLS has added by itself */
     size_t batch;
 
     unsigned own_bio : 1;
     unsigned drained : 1; /* the socket has been read empty since its last event */
     unsigned write_failed : 1;
 } ngx_http_h2ws_connection_t;
+
+typedef struct ngx_http_h2ws_linger_s ngx_http_h2ws_linger_t;
 
 typedef struct {
     ngx_connection_t fake; /* first, so that a connection is its stream */
@@ -98,13 +98,15 @@ typedef struct {
     off_t offered; /* not yet framed */
     off_t filled;  /* framed since the last send_chain() */
     size_t chunk_size;
+    ngx_event_handler_pt write_handler; /* nginx's, since a write last blocked */
 
     /* The chunked framing of a request body without a length. */
     size_t chunk_rest;
     ngx_str_t framing;
     u_char chunk_line[NGX_SIZE_T_LEN + sizeof(CRLF)];
 
-    ngx_http_upstream_t *upstream; /* of a proxied tunnel */
+    ngx_http_upstream_t *upstream;  /* of a proxied tunnel */
+    ngx_http_h2ws_linger_t *linger; /* once its client has left */
 
     unsigned websocket : 1;
     unsigned tunnel : 1; /* the WebSocket is open */
@@ -152,8 +154,13 @@ ngx_int_t ngx_http_h2ws_end_response(ngx_http_h2ws_stream_t *s);
 
 /* ngx_http_h2ws_tunnel.c */
 void ngx_http_h2ws_open_tunnel(ngx_http_h2ws_stream_t *s);
-ngx_flag_t ngx_http_h2ws_await_backend(ngx_http_h2ws_stream_t *s);
 void ngx_http_h2ws_close_tunnel(ngx_http_h2ws_stream_t *s);
+
+/* ngx_http_h2ws_linger.c */
+ssize_t ngx_http_h2ws_discard(ngx_http_h2ws_stream_t *s, size_t size);
+ngx_flag_t ngx_http_h2ws_await_backend(ngx_http_h2ws_stream_t *s);
+ngx_int_t ngx_http_h2ws_watch_backend(ngx_http_h2ws_stream_t *s);
+void ngx_http_h2ws_del_linger_timer(ngx_http_h2ws_stream_t *s);
 
 /* ngx_http_h2ws_internals.c */
 void *ngx_http_h2ws_find_setting(ngx_conf_t *cf, ngx_http_conf_ctx_t *ctx, const char *module,
@@ -193,12 +200,6 @@ ngx_http_h2ws_wake(ngx_http_h2ws_connection_t *h2c)
     ngx_event_t *turn = &h2c->turn;
 
     ngx_post_event(turn, &ngx_posted_events);
-}
-
-static ngx_inline uint64_t
-ngx_http_h2ws_option(uint64_t value)
-{
-    return ngx_min(value, NGX_HTTP_H2WS_MAX_OPTION);
 }
 
 #pragma GCC visibility pop

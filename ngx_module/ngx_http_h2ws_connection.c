@@ -224,12 +224,37 @@ ngx_http_h2ws_close(ngx_http_h2ws_connection_t *h2c)
     ngx_http_close_connection(c);
 }
 
+/* Not in the write handler, which nginx replaces while TLS has to write in order to read. */
+static void
+ngx_http_h2ws_send_timed_out(ngx_http_h2ws_connection_t *h2c)
+{
+    static const struct linger reset = {.l_onoff = 1, .l_linger = 0};
+
+    ngx_connection_t *c = h2c->connection;
+    ngx_http_core_loc_conf_t *clcf =
+        ngx_http_get_module_loc_conf(h2c->http_connection->conf_ctx, ngx_http_core_module);
+
+    c->write->timedout = 0;
+    ngx_log_error(NGX_LOG_INFO, c->log, NGX_ETIMEDOUT, "client timed out");
+
+    if (clcf->reset_timedout_connection &&
+        setsockopt(c->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) == -1) {
+        ngx_log_error(NGX_LOG_ALERT, c->log, ngx_socket_errno, "setsockopt(SO_LINGER) failed");
+    }
+
+    ngx_http_h2ws_lose(h2c);
+}
+
 static void
 ngx_http_h2ws_turn(ngx_event_t *turn)
 {
     ngx_connection_t *c = turn->data;
     ngx_http_h2ws_connection_t *h2c = c->data;
     ngx_flag_t idle;
+
+    if (c->write->timedout) {
+        ngx_http_h2ws_send_timed_out(h2c);
+    }
 
     if (h2c->state == NGX_HTTP_H2WS_OPEN && !h2c->write_failed) {
         ngx_http_h2ws_flush(h2c);
@@ -373,27 +398,9 @@ ngx_http_h2ws_read_handler(ngx_event_t *rev)
 static void
 ngx_http_h2ws_write_handler(ngx_event_t *wev)
 {
-    static const struct linger reset = {.l_onoff = 1, .l_linger = 0};
-
     ngx_connection_t *c = wev->data;
-    ngx_http_h2ws_connection_t *h2c = c->data;
-    ngx_http_core_loc_conf_t *clcf;
 
-    if (wev->timedout) {
-        wev->timedout = 0;
-        ngx_log_error(NGX_LOG_INFO, c->log, NGX_ETIMEDOUT, "client timed out");
-
-        clcf = ngx_http_get_module_loc_conf(h2c->http_connection->conf_ctx, ngx_http_core_module);
-
-        if (clcf->reset_timedout_connection &&
-            setsockopt(c->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) == -1) {
-            ngx_log_error(NGX_LOG_ALERT, c->log, ngx_socket_errno, "setsockopt(SO_LINGER) failed");
-        }
-
-        ngx_http_h2ws_lose(h2c);
-    }
-
-    ngx_http_h2ws_wake(h2c);
+    ngx_http_h2ws_wake(c->data);
 }
 
 static void
@@ -414,12 +421,6 @@ ngx_http_h2ws_configure(h2ws_conn *engine, ngx_http_conf_ctx_t *ctx, ngx_log_t *
         {H2WS_OPT_MAX_HEADER_LIST, (uint64_t)2 * headers->num * headers->size},
         {H2WS_OPT_MAX_REQUESTS, clcf->keepalive_timeout ? ngx_max(clcf->keepalive_requests, 1) : 1},
         {H2WS_OPT_WINDOW, scf->preread_size},
-        {H2WS_OPT_HEADER_TIMEOUT, cscf->client_header_timeout},
-        {H2WS_OPT_IDLE_TIMEOUT,
-         clcf->keepalive_timeout ? clcf->keepalive_timeout : cscf->client_header_timeout},
-        /* nginx runs client_body_timeout itself. */
-        {H2WS_OPT_BODY_TIMEOUT, 0},
-        {H2WS_OPT_SEND_TIMEOUT, clcf->send_timeout},
         {H2WS_OPT_WEBSOCKET, scf->websocket},
         {H2WS_OPT_STRICT, scf->strict},
         {H2WS_OPT_TRACE, (log->log_level & NGX_LOG_DEBUG_HTTP) != 0},
@@ -428,6 +429,9 @@ ngx_http_h2ws_configure(h2ws_conn *engine, ngx_http_conf_ctx_t *ctx, ngx_log_t *
     for (i = 0; i < sizeof(options) / sizeof(options[0]); i++) {
         h2ws_conn_set(engine, options[i].option, ngx_http_h2ws_option(options[i].value));
     }
+
+    ngx_http_h2ws_time_connection(engine, cscf->client_header_timeout, clcf->client_body_timeout,
+                                  clcf->send_timeout, clcf->keepalive_timeout);
 }
 
 void

@@ -230,9 +230,17 @@ static void
 ngx_http_h2ws_prepare_body(ngx_http_h2ws_stream_t *s, ngx_http_core_loc_conf_t *clcf)
 {
     ngx_http_h2ws_loc_conf_t *lcf = ngx_http_get_module_loc_conf(s->request, ngx_http_h2ws_module);
+    ngx_http_upstream_t *u = s->request->upstream;
 
     s->chunk_size = lcf->chunk_size;
-    h2ws_stream_set(s->stream, H2WS_OPT_SEND_TIMEOUT, ngx_http_h2ws_option(clcf->send_timeout));
+    ngx_http_h2ws_time_response(s->stream, clcf->send_timeout, u && u->upgrade);
+
+    /* Before the 101, which lets through what the client has sent ahead of it. */
+    if (s->websocket) {
+        h2ws_stream_set(s->stream, H2WS_OPT_PING, lcf->ping);
+        h2ws_stream_set(s->stream, H2WS_OPT_DRAIN, lcf->drain);
+        h2ws_stream_set(s->stream, H2WS_OPT_MAX_MESSAGE, lcf->max_message);
+    }
 
     /* Files come to send_chain() unread, unless nginx is to read them without blocking. */
     if (clcf->aio == NGX_HTTP_AIO_OFF) {

@@ -76,6 +76,36 @@ ngx_http_h2ws_fill(const h2ws_gap *gap)
     return size;
 }
 
+/*
+ * nginx runs send_timeout for a blocked write, but only the engine knows whether the client holds
+ * the output back or the stream just waits for its turn. So the engine times queued output, and
+ * nginx takes its own timer for an ordinary event, after which it sets the timer again.
+ */
+static void
+ngx_http_h2ws_blocked_handler(ngx_event_t *wev)
+{
+    ngx_http_h2ws_stream_t *s = wev->data;
+
+    if (wev->timedout && !wev->delayed && (!s->tunnel || s->upstream) &&
+        h2ws_stream_info(s->stream, H2WS_INFO_UNSENT)) {
+        wev->timedout = 0;
+    }
+
+    s->write_handler(wev);
+}
+
+/* nginx puts its own handler back for an error page, so this looks each time. */
+static void
+ngx_http_h2ws_block(ngx_http_h2ws_stream_t *s)
+{
+    s->write.ready = 0;
+
+    if (s->write.handler != ngx_http_h2ws_blocked_handler) {
+        s->write_handler = s->write.handler;
+        s->write.handler = ngx_http_h2ws_blocked_handler;
+    }
+}
+
 static ssize_t
 ngx_http_h2ws_copy(ngx_http_h2ws_stream_t *s, u_char *data, size_t size)
 {
@@ -83,9 +113,8 @@ ngx_http_h2ws_copy(ngx_http_h2ws_stream_t *s, u_char *data, size_t size)
 
     ngx_http_h2ws_wake(s->connection);
 
-    /* nginx ends a tunnel at the first failed send, with the client's last messages unread. */
     if (n == H2WS_CLOSED && s->upstream) {
-        return size;
+        return ngx_http_h2ws_discard(s, size);
     }
 
     if (n < 0 && n != H2WS_AGAIN) {
@@ -94,7 +123,7 @@ ngx_http_h2ws_copy(ngx_http_h2ws_stream_t *s, u_char *data, size_t size)
     }
 
     if (n < (ssize_t)size) {
-        s->write.ready = 0;
+        ngx_http_h2ws_block(s);
     }
 
     if (n <= 0) {
@@ -227,7 +256,11 @@ ngx_http_h2ws_send_chain(ngx_connection_t *fc, ngx_chain_t *in, off_t limit)
 
     s->out = in;
     s->skip = 0;
-    fc->write->ready = s->offered == 0;
+    fc->write->ready = 1;
+
+    if (s->offered) {
+        ngx_http_h2ws_block(s);
+    }
 
     if (last && size == fresh && !s->ended && ngx_http_h2ws_end_response(s) != NGX_OK) {
         return NGX_CHAIN_ERROR;

@@ -7,7 +7,81 @@
 /* Unsent bytes in the kernel, and the batch after it blocked: all that urgent frames wait for. */
 #define NGX_HTTP_H2WS_LOW_WATER (32 * 1024)
 
+/* Returns how much the socket took, or NGX_ERROR. If not all, it waits for room or send_timeout. */
+static ssize_t
+ngx_http_h2ws_transmit(ngx_http_h2ws_connection_t *h2c, u_char *data, size_t size)
+{
+    ngx_connection_t *c = h2c->connection;
+    ngx_http_core_loc_conf_t *clcf;
+    size_t sent = 0;
+    ssize_t n;
+
+    while (sent < size && c->write->ready) {
+        n = (h2c->own_bio ? ngx_send : c->send)(c, data + sent, size - sent);
+
+        if (n == NGX_ERROR) {
+            return NGX_ERROR;
+        }
+
+        if (n <= 0) {
+            break;
+        }
+
+        sent += n;
+    }
+
+    if (sent == size) {
+        if (c->write->timer_set) {
+            ngx_del_timer(c->write);
+        }
+
+        return sent;
+    }
+
+    if (sent || !c->write->timer_set) {
+        clcf = ngx_http_get_module_loc_conf(h2c->http_connection->conf_ctx, ngx_http_core_module);
+        ngx_add_timer(c->write, clcf->send_timeout);
+    }
+
+    return ngx_handle_write_event(c->write, 0) == NGX_OK ? (ssize_t)sent : NGX_ERROR;
+}
+
+/* Sends what the socket takes, and keeps the rest in order: then it returns NGX_AGAIN. */
+static ngx_int_t
+ngx_http_h2ws_put(ngx_http_h2ws_connection_t *h2c, u_char *data, size_t size)
+{
+    ngx_buf_t *b, *earlier = h2c->unsent;
+    size_t kept = earlier ? earlier->last - earlier->pos : 0;
+    ssize_t n = earlier ? 0 : ngx_http_h2ws_transmit(h2c, data, size);
+
+    if (n == NGX_ERROR) {
+        return NGX_ERROR;
+    }
+
+    if ((size_t)n == size) {
+        return NGX_OK;
+    }
+
+    b = ngx_alloc(sizeof(ngx_buf_t) + kept + size - n, h2c->connection->log);
+
+    if (b == NULL) {
+        return NGX_ERROR;
+    }
+
+    b->pos = (u_char *)(b + 1);
+    b->last = earlier ? ngx_cpymem(b->pos, earlier->pos, kept) : b->pos;
+    b->last = ngx_cpymem(b->last, data + n, size - n);
+
+    ngx_free(earlier);
+    h2c->unsent = b;
+
+    return NGX_AGAIN;
+}
+
 #if (NGX_HTTP_SSL)
+
+/* Some 150 answers to KeyUpdates, behind one blocked write. */
+#define NGX_HTTP_H2WS_MAX_TLS_REPLIES 4096
 
 /* With the smallest records of 512 bytes, and the largest overhead of any cipher. */
 static u_char ngx_http_h2ws_records[NGX_HTTP_H2WS_MAX_BATCH + NGX_HTTP_H2WS_MAX_BATCH / 4];
@@ -18,7 +92,6 @@ ngx_http_h2ws_bio_write(BIO *bio, const char *data, int size)
 {
     ngx_http_h2ws_connection_t *h2c = BIO_get_data(bio);
     u_char *end = ngx_http_h2ws_records_end;
-    ssize_t n = NGX_AGAIN;
 
     BIO_clear_retry_flags(bio);
 
@@ -31,16 +104,20 @@ ngx_http_h2ws_bio_write(BIO *bio, const char *data, int size)
         return size;
     }
 
-    /* An alert or a handshake message, which must not overtake earlier records. */
-    if (h2c->unsent == NULL) {
-        n = ngx_send(h2c->connection, (u_char *)data, size);
+    /*
+     * An alert, or the answer to a KeyUpdate. It is never put off: nginx would then take over the
+     * write event, and the records that wait ahead of it would stay unsent.
+     */
+    h2c->tls_replies += h2c->unsent ? size : 0;
+
+    if (h2c->tls_replies > NGX_HTTP_H2WS_MAX_TLS_REPLIES) {
+        ngx_log_error(NGX_LOG_INFO, h2c->connection->log, 0,
+                      "h2ws: client left the answers to a flood of TLS messages unread");
+        h2c->write_failed = 1;
+        return -1;
     }
 
-    if (n == NGX_AGAIN) {
-        BIO_set_retry_write(bio);
-    }
-
-    return n < 0 ? -1 : (int)n;
+    return ngx_http_h2ws_put(h2c, (u_char *)data, size) == NGX_ERROR ? -1 : size;
 }
 
 /* Not ngx_recv(), since ngx_ssl_recv() above it already keeps the event's count of unread bytes. */
@@ -69,26 +146,6 @@ ngx_http_h2ws_bio_ctrl(BIO *bio, int cmd, long number, void *pointer)
     return cmd == BIO_CTRL_FLUSH;
 }
 
-/*
- * OpenSSL keeps both key shares of the handshake as long as the connection, some 4 KiB for P-384,
- * and never reads them again. Giving a key a type empties it.
- */
-static void
-ngx_http_h2ws_drop_key_shares(ngx_ssl_conn_t *ssl)
-{
-    EVP_PKEY *key;
-
-    if (SSL_get_tmp_key(ssl, &key)) {
-        EVP_PKEY_set_type(key, EVP_PKEY_EC);
-        EVP_PKEY_free(key);
-    }
-
-    if (SSL_get_peer_tmp_key(ssl, &key)) {
-        EVP_PKEY_set_type(key, EVP_PKEY_EC);
-        EVP_PKEY_free(key);
-    }
-}
-
 static ngx_int_t
 ngx_http_h2ws_init_tls(ngx_http_h2ws_connection_t *h2c)
 {
@@ -103,12 +160,10 @@ ngx_http_h2ws_init_tls(ngx_http_h2ws_connection_t *h2c)
         SSL_set_max_send_fragment(sc->connection, ngx_max(sc->buffer_size, 512));
     }
 
-    /* A handshake that early data left unfinished keeps its keys and OpenSSL's own BIO. */
+    /* A handshake that early data left unfinished keeps OpenSSL's own BIO. */
     if (sc->in_early) {
         return NGX_OK;
     }
-
-    ngx_http_h2ws_drop_key_shares(sc->connection);
 
     /* Kernel TLS is tied to that BIO too. */
 #ifdef SSL_OP_ENABLE_KTLS
@@ -176,45 +231,6 @@ ngx_http_h2ws_init_socket(ngx_http_h2ws_connection_t *h2c)
     return NGX_OK;
 }
 
-/* Returns how much the socket took, or NGX_ERROR. If not all, it waits for room or send_timeout. */
-static ssize_t
-ngx_http_h2ws_transmit(ngx_http_h2ws_connection_t *h2c, u_char *data, size_t size)
-{
-    ngx_connection_t *c = h2c->connection;
-    ngx_http_core_loc_conf_t *clcf;
-    size_t sent = 0;
-    ssize_t n;
-
-    while (sent < size && c->write->ready) {
-        n = (h2c->own_bio ? ngx_send : c->send)(c, data + sent, size - sent);
-
-        if (n == NGX_ERROR) {
-            return NGX_ERROR;
-        }
-
-        if (n <= 0) {
-            break;
-        }
-
-        sent += n;
-    }
-
-    if (sent == size) {
-        if (c->write->timer_set) {
-            ngx_del_timer(c->write);
-        }
-
-        return sent;
-    }
-
-    if (sent || !c->write->timer_set) {
-        clcf = ngx_http_get_module_loc_conf(h2c->http_connection->conf_ctx, ngx_http_core_module);
-        ngx_add_timer(c->write, clcf->send_timeout);
-    }
-
-    return ngx_handle_write_event(c->write, 0) == NGX_OK ? (ssize_t)sent : NGX_ERROR;
-}
-
 /*
  * Takes all of a batch. NGX_AGAIN if some had to be kept for ngx_http_h2ws_write_unsent(). Batches
  * grow while the client keeps up, since a large one is cheaper but delays what comes after it.
@@ -222,14 +238,14 @@ ngx_http_h2ws_transmit(ngx_http_h2ws_connection_t *h2c, u_char *data, size_t siz
 ngx_int_t
 ngx_http_h2ws_write(ngx_http_h2ws_connection_t *h2c, u_char *data, size_t size)
 {
-    ngx_connection_t *c = h2c->connection;
-    ngx_buf_t *b;
-    ssize_t n;
+    ngx_int_t rc;
 
 #if (NGX_HTTP_SSL)
     if (h2c->own_bio) {
+        ssize_t n;
+
         ngx_http_h2ws_records_end = ngx_http_h2ws_records;
-        n = ngx_ssl_write(c, data, size);
+        n = ngx_ssl_write(h2c->connection, data, size);
 
         data = ngx_http_h2ws_records;
         size = ngx_http_h2ws_records_end - data;
@@ -241,32 +257,16 @@ ngx_http_h2ws_write(ngx_http_h2ws_connection_t *h2c, u_char *data, size_t size)
     }
 #endif
 
-    n = ngx_http_h2ws_transmit(h2c, data, size);
+    rc = ngx_http_h2ws_put(h2c, data, size);
 
-    if (n == NGX_ERROR) {
-        return NGX_ERROR;
+    if (rc == NGX_AGAIN) {
+        h2c->batch = NGX_HTTP_H2WS_LOW_WATER;
+
+    } else if (size > h2c->batch / 2) {
+        h2c->batch = ngx_min(2 * h2c->batch, NGX_HTTP_H2WS_MAX_BATCH);
     }
 
-    if ((size_t)n == size) {
-        if (size > h2c->batch / 2) {
-            h2c->batch = ngx_min(2 * h2c->batch, NGX_HTTP_H2WS_MAX_BATCH);
-        }
-
-        return NGX_OK;
-    }
-
-    b = ngx_alloc(sizeof(ngx_buf_t) + size - n, c->log);
-
-    if (b == NULL) {
-        return NGX_ERROR;
-    }
-
-    b->pos = (u_char *)(b + 1);
-    b->last = ngx_cpymem(b->pos, data + n, size - n);
-    h2c->unsent = b;
-    h2c->batch = NGX_HTTP_H2WS_LOW_WATER;
-
-    return NGX_AGAIN;
+    return rc;
 }
 
 ngx_int_t
@@ -293,6 +293,7 @@ ngx_http_h2ws_write_unsent(ngx_http_h2ws_connection_t *h2c)
 
     ngx_free(b);
     h2c->unsent = NULL;
+    h2c->tls_replies = 0;
 
     return NGX_OK;
 }

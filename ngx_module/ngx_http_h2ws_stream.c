@@ -130,6 +130,7 @@ ngx_http_h2ws_open_stream(ngx_http_h2ws_connection_t *h2c, const h2ws_event *eve
     s->websocket = event->head->websocket;
     s->chunked = event->head->has_body && event->head->content_length < 0 && !s->websocket;
     h2ws_stream_set_user(s->stream, s);
+    ngx_http_h2ws_time_request(s->stream);
 
     r->headers_in.chunked = s->chunked;
     r->request_length = (off_t)h2ws_stream_info(s->stream, H2WS_INFO_HEAD_IN);

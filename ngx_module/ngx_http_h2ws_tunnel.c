@@ -65,32 +65,13 @@ ngx_http_h2ws_take_if_empty(ngx_buf_t *b, ngx_pool_t *pool)
     }
 }
 
-/*
- * The client's side is over; returns whether nginx is to relay on until the backend closes too.
- * It would close at once, and over unread input that is a TCP reset, which costs the backend the
- * client's last messages.
- */
-ngx_flag_t
-ngx_http_h2ws_await_backend(ngx_http_h2ws_stream_t *s)
+static void
+ngx_http_h2ws_fail(ngx_http_request_t *r)
 {
-    ngx_http_upstream_t *u = s->upstream;
-    ngx_connection_t *backend = u ? u->peer.connection : NULL;
+    ngx_connection_t *fc = r->connection;
 
-    if (backend == NULL || backend->read->eof || s->fake.error) {
-        return 0;
-    }
-
-    if (s->lingering) {
-        return s->read.timer_set;
-    }
-
-    if (u->from_client.pos == u->from_client.last) {
-        s->lingering = 1;
-        ngx_add_timer(&s->read, H2WS_LINGER);
-        return ngx_http_h2ws_shutdown_socket(backend) == NGX_OK;
-    }
-
-    return 1;
+    ngx_http_finalize_request(r, NGX_ERROR);
+    ngx_http_run_posted_requests(fc);
 }
 
 /* Stands in for the handlers of all four events, the stream's and the backend's. */
@@ -105,8 +86,7 @@ ngx_http_h2ws_relay(ngx_event_t *ev)
 
     if (ngx_http_h2ws_lend(&u->buffer, fc->log) != NGX_OK ||
         ngx_http_h2ws_lend(&u->from_client, fc->log) != NGX_OK) {
-        ngx_http_finalize_request(r, NGX_ERROR);
-        ngx_http_run_posted_requests(fc);
+        ngx_http_h2ws_fail(r);
         return;
     }
 
@@ -116,23 +96,25 @@ ngx_http_h2ws_relay(ngx_event_t *ev)
 
     (c == fc ? ngx_http_h2ws_request_handler : ngx_http_h2ws_upstream_handler)(ev);
 
-    if (!fc->destroyed) {
-        ngx_http_h2ws_take_if_empty(&u->buffer, r->pool);
-        ngx_http_h2ws_take_if_empty(&u->from_client, r->pool);
+    if (fc->destroyed) {
+        return;
+    }
+
+    ngx_http_h2ws_take_if_empty(&u->buffer, r->pool);
+    ngx_http_h2ws_take_if_empty(&u->from_client, r->pool);
+
+    if (ngx_http_h2ws_watch_backend(s) != NGX_OK) {
+        ngx_http_h2ws_fail(r);
     }
 }
 
 void
 ngx_http_h2ws_open_tunnel(ngx_http_h2ws_stream_t *s)
 {
-    ngx_http_h2ws_loc_conf_t *lcf = ngx_http_get_module_loc_conf(s->request, ngx_http_h2ws_module);
     ngx_http_upstream_t *u = s->request->upstream;
     ngx_connection_t *backend = u && u->upgrade ? u->peer.connection : NULL;
 
     s->tunnel = 1;
-    h2ws_stream_set(s->stream, H2WS_OPT_PING, lcf->ping);
-    h2ws_stream_set(s->stream, H2WS_OPT_DRAIN, lcf->drain);
-    h2ws_stream_set(s->stream, H2WS_OPT_MAX_MESSAGE, lcf->max_message);
 
     if (backend == NULL) {
         return;
@@ -155,6 +137,7 @@ void
 ngx_http_h2ws_close_tunnel(ngx_http_h2ws_stream_t *s)
 {
     if (s->upstream) {
+        ngx_http_h2ws_del_linger_timer(s);
         ngx_http_h2ws_give_back(&s->upstream->buffer);
         ngx_http_h2ws_give_back(&s->upstream->from_client);
     }
