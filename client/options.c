@@ -108,6 +108,9 @@ parse_address(const char *text, const char *default_port)
         *rest++ = '\0';
     if (!*host)
         fail(EXIT_USAGE, "no host in \"%s\"", text);
+    /* OpenSSL would take it for a pattern, which a certificate for any subdomain matches. */
+    if (*host == '.')
+        fail(EXIT_USAGE, "the host in \"%s\" starts with a dot", text);
     if (*rest && (whole_number(rest) < 1 || whole_number(rest) > 65535))
         fail(EXIT_USAGE, "the port in \"%s\" is not a number from 1 to 65535", text);
     return (address){host, *rest ? rest : default_port};

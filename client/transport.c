@@ -86,6 +86,9 @@ new_tls(const options *opt)
     SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
     SSL_CTX_set_alpn_protos(context, (const unsigned char *)"\2h2", 3);
     SSL_CTX_set_verify(context, opt->insecure ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
+    /* RFC 9525 6.3: a wildcard stands for a whole label. */
+    X509_VERIFY_PARAM_set_hostflags(SSL_CTX_get0_param(context),
+                                    X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
     if (!opt->cacert)
         SSL_CTX_set_default_verify_paths(context);
     else if (!SSL_CTX_load_verify_file(context, opt->cacert))
