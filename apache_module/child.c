@@ -10,40 +10,19 @@
 #define CHECKS_PER_SECOND 20
 /* The parent replaces a child within a second or two. */
 #define SECONDS_WITHOUT_SUCCESSOR 3
+/* How long a child that has given way has to exit, before the next oldest gives way too. */
+#define SECONDS_TO_EXIT 2
 
 pid_t h2a_child_pid;
 
 static bool enabled, started;
 static ap_generation_t generation;
+static pthread_t main_thread;
 
 static bool
 restarted(void)
 {
     return ap_get_scoreboard_global()->running_generation != generation;
-}
-
-typedef enum { SERVING, NO_ONE_SERVING, IN_THE_WAY } outlook_t;
-
-/* IN_THE_WAY: no child takes clients, none can start, and this one is the oldest. */
-static outlook_t
-read_scoreboard(void)
-{
-    outlook_t outlook = IN_THE_WAY;
-    int limit;
-
-    ap_mpm_query(AP_MPMQ_HARD_LIMIT_DAEMONS, &limit);
-    for (int i = 0; i < limit; i++) {
-        const process_score *child = ap_get_scoreboard_process(i);
-
-        if (child->pid && !child->quiescing) {
-            return SERVING;
-        }
-        if (!child->pid || child->generation < generation ||
-            (child->generation == generation && child->pid < h2a_child_pid)) {
-            outlook = NO_ONE_SERVING;
-        }
-    }
-    return outlook;
 }
 
 /*
@@ -71,7 +50,8 @@ static apr_status_t
 outlive_connections(void *unused)
 {
     const struct timespec interval = {0, 1000000000 / CHECKS_PER_SECOND};
-    int unserved = 0;
+    int unserved = 0, blocked = 0;
+    bool gave_way = false;
     sigset_t term;
 
     /* A stopping parent tells its old children by this signal alone. */
@@ -80,19 +60,22 @@ outlive_connections(void *unused)
     pthread_sigmask(SIG_BLOCK, &term, NULL);
 
     give_up_thread_slots();
+    h2a_siblings_linger();
     while (h2a_detach_count()) {
-        const outlook_t outlook = read_scoreboard();
+        const int rank = h2a_siblings_rank();
 
-        unserved = outlook == SERVING ? 0 : unserved + 1;
+        unserved = h2a_siblings_any_serving() ? 0 : unserved + 1;
+        blocked = rank < 0 ? 0 : blocked + 1;
         /* With no successor in sight, this is a graceful stop. */
         if (restarted() || unserved >= SECONDS_WITHOUT_SUCCESSOR * CHECKS_PER_SECOND) {
             h2a_loop_enter(H2A_DRAINING);
         }
-        if (outlook == IN_THE_WAY && restarted() && unserved == CHECKS_PER_SECOND) {
-            ap_log_error(APLOG_MARK, APLOG_WARNING, 0, ap_server_conf,
-                         "closing %d connections of the oldest child, as no new child can start: "
-                         "raise ServerLimit or set H2WSDrain",
-                         h2a_detach_count());
+        if (rank >= 0 && !gave_way && blocked >= (1 + rank * SECONDS_TO_EXIT) * CHECKS_PER_SECOND) {
+            h2a_log(APLOG_MARK, APLOG_WARNING, 0, NULL, NULL,
+                    "closing %d connections of the oldest child, as no new child can start: "
+                    "raise ServerLimit or %s",
+                    h2a_detach_count(), restarted() ? "set H2WSDrain" : "MaxConnectionsPerChild");
+            gave_way = true;
             h2a_loop_enter(H2A_STOPPING);
         }
         if (sigtimedwait(&term, NULL, &interval) == SIGTERM) {
@@ -101,6 +84,7 @@ outlive_connections(void *unused)
     }
     h2a_loop_join();
     h2a_workers_join();
+    h2a_log_join();
     return APR_SUCCESS;
 }
 
@@ -108,6 +92,8 @@ static void
 child_stopping(apr_pool_t *pchild, int graceful)
 {
     if (started) {
+        /* The parent's word comes to the main thread; a child's own limits stop its listener. */
+        h2a_siblings_retire(!restarted() && pthread_equal(pthread_self(), main_thread));
         /* MaxSpareThreads and MaxConnectionsPerChild also end children, but drain no one. */
         h2a_loop_enter(!graceful ? H2A_STOPPING : restarted() ? H2A_DRAINING : H2A_RETIRING);
     }
@@ -122,15 +108,14 @@ child_init(apr_pool_t *pchild, server_rec *s)
         return;
     }
     h2a_child_pid = getpid();
+    main_thread = pthread_self();
     ap_mpm_query(AP_MPMQ_GENERATION, &generation);
     h2a_detach_child_init(pchild);
     h2a_status_child_init();
     h2a_limits_child_init(s);
-    rv = h2a_workers_init(s);
-    if (rv == APR_SUCCESS) {
-        rv = h2a_loop_start();
-    }
-    if (rv != APR_SUCCESS) {
+    h2a_siblings_child_init();
+    if ((rv = h2a_socket_child_init()) != APR_SUCCESS || (rv = h2a_log_start(s)) != APR_SUCCESS ||
+        (rv = h2a_workers_init(s)) != APR_SUCCESS || (rv = h2a_loop_start()) != APR_SUCCESS) {
         ap_log_error(APLOG_MARK, APLOG_ALERT, rv, s, "cannot start the HTTP/2 loop");
         exit(APEXIT_CHILDSICK);
     }
@@ -171,9 +156,8 @@ post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec *
                      ap_show_mpm(), obstacle);
         enabled = false;
     }
-    rv = h2a_status_init(s);
-    if (rv != APR_SUCCESS) {
-        ap_log_error(APLOG_MARK, APLOG_CRIT, rv, s, "cannot create shared memory for h2ws-status");
+    if ((rv = h2a_status_init(s)) != APR_SUCCESS || (rv = h2a_siblings_init(s)) != APR_SUCCESS) {
+        ap_log_error(APLOG_MARK, APLOG_CRIT, rv, s, "cannot create shared memory for mod_h2ws");
         return HTTP_INTERNAL_SERVER_ERROR;
     }
     return OK;

@@ -56,6 +56,10 @@ static const struct {
     [H2A_MODERN_TLS] = {&flag, 1, 0, 1, false},
     [H2A_EARLY_HINTS] = {&flag, 0, 0, 1, false},
     [H2A_PROXY_REQUESTS] = {&flag, 0, 0, 1, false},
+    [H2A_COPY_FILES] = {&flag, 0, 0, 1, false},
+    [H2A_PADDING] = {&count, 0, 0, 8, false},
+    [H2A_MAX_STREAM_ERRORS] = {&count, 8, 0, MOST, false},
+    [H2A_MAX_HEADER_BLOCK] = {&bytes, 0, 0, MOST, false},
 };
 
 /* While the configuration is read: the directives met that have no meaning here. */
@@ -247,16 +251,16 @@ const command_rec h2a_commands[] = {
     VALUE("H2ModernTLSOnly", H2A_MODERN_TLS, RSRC_CONF, "whether HTTP/2 needs modern TLS"),
     VALUE("H2EarlyHints", H2A_EARLY_HINTS, RSRC_CONF, "whether to send 103 responses"),
     VALUE("H2ProxyRequests", H2A_PROXY_REQUESTS, OR_FILEINFO, "whether to be a forward proxy"),
+    VALUE("H2CopyFiles", H2A_COPY_FILES, OR_FILEINFO, "whether a handler's files are read at once"),
+    VALUE("H2Padding", H2A_PADDING, RSRC_CONF, "the bits of a frame's random padding"),
+    VALUE("H2MaxStreamErrors", H2A_MAX_STREAM_ERRORS, RSRC_CONF, "the flow-control errors allowed"),
+    VALUE("H2MaxHeaderBlockLen", H2A_MAX_HEADER_BLOCK, RSRC_CONF, "the largest response head"),
     AP_INIT_TAKE2("H2EarlyHint", add_hint, NULL, OR_FILEINFO | OR_AUTHCFG,
                   "a header's name and value for the 103 response"),
     AP_INIT_TAKE123("H2PushResource", add_resource, NULL, OR_FILEINFO | OR_AUTHCFG,
                     "[add] path [critical]"),
 
-    IGNORED("H2CopyFiles", OR_FILEINFO),
-    IGNORED("H2MaxHeaderBlockLen", RSRC_CONF),
-    IGNORED("H2MaxStreamErrors", RSRC_CONF),
     IGNORED("H2OutputBuffering", RSRC_CONF),
-    IGNORED("H2Padding", RSRC_CONF),
     IGNORED("H2Push", RSRC_CONF | OR_AUTHCFG),
     IGNORED("H2PushDiarySize", RSRC_CONF),
     IGNORED("H2PushPriority", RSRC_CONF),

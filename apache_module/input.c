@@ -1,7 +1,7 @@
 /* The request body, as the input filters of a secondary connection. */
 #include "task.h"
 
-ap_filter_rec_t *h2a_input_handle, *h2a_chunk_handle;
+ap_filter_rec_t *h2a_input_handle, *h2a_body_handle, *h2a_chunk_handle;
 
 /* Answers a read from `held`, which is not empty. */
 static apr_status_t
@@ -74,7 +74,6 @@ chunk_filter(ap_filter_t *f, apr_bucket_brigade *bb, ap_input_mode_t mode, apr_r
              apr_off_t wanted)
 {
     apr_bucket_brigade *held = held_by(f);
-    const h2ws_head *trailers;
     apr_off_t size;
     apr_status_t rv;
     char line[24];
@@ -92,18 +91,56 @@ chunk_filter(ap_filter_t *f, apr_bucket_brigade *bb, ap_input_mode_t mode, apr_r
         APR_BRIGADE_INSERT_HEAD(held,
                                 apr_bucket_heap_create(line, strlen(line), NULL, bb->bucket_alloc));
     } else if (rv == APR_EOF) {
-        /* The loop set them before the end that was just seen, and does not change them. */
-        trailers = h2a_task_get(f->c)->shared.trailers;
         apr_brigade_puts(held, NULL, NULL, "0" CRLF);
-        for (size_t i = 0; trailers && i < trailers->count; i++) {
-            apr_brigade_putstrs(held, NULL, NULL, trailers->fields[i].name.data, ": ",
-                                trailers->fields[i].value.data, CRLF, NULL);
-        }
     } else {
         return rv;
     }
     APR_BRIGADE_INSERT_TAIL(held, apr_bucket_immortal_create(CRLF, 2, bb->bucket_alloc));
     return serve(held, bb, mode, wanted);
+}
+
+static apr_status_t
+take_trailers(request_rec *r, const h2ws_head *trailers)
+{
+    const core_server_config *core = ap_get_core_module_config(r->server->module_config);
+
+    if (!trailers) {
+        return APR_SUCCESS;
+    }
+    if (h2a_fields_read(r, trailers, r->trailers_in) != OK) {
+        return APR_EINVAL;
+    }
+    if (core->merge_trailers == AP_MERGE_TRAILERS_ENABLE) {
+        r->headers_in = apr_table_overlay(r->pool, r->headers_in, r->trailers_in);
+    }
+    return APR_SUCCESS;
+}
+
+/*
+ * Above HTTP_IN, it sees how the body ends: with trailers, which HTTP_IN knows only after chunks,
+ * or by a timeout, which may be mod_reqtimeout's. From the end on, `ctx` points at the verdict.
+ */
+static apr_status_t
+body_filter(ap_filter_t *f, apr_bucket_brigade *bb, ap_input_mode_t mode, apr_read_type_e block,
+            apr_off_t wanted)
+{
+    h2a_task *task = h2a_task_get(f->c);
+    apr_status_t rv = ap_get_brigade(f->next, bb, mode, block, wanted);
+
+    if (rv != APR_SUCCESS || APR_BRIGADE_EMPTY(bb)) {
+        task->ending.timed_out |= APR_STATUS_IS_TIMEUP(rv);
+        return rv;
+    }
+    task->ending.timed_out = false;
+    if (!f->ctx && APR_BUCKET_IS_EOS(APR_BRIGADE_LAST(bb))) {
+        rv = take_trailers(f->r, h2a_task_trailers(task));
+        f->ctx = apr_pmemdup(f->c->pool, &rv, sizeof(rv));
+    }
+    rv = f->ctx ? *(apr_status_t *)f->ctx : APR_SUCCESS;
+    if (rv != APR_SUCCESS) {
+        apr_brigade_cleanup(bb);
+    }
+    return rv;
 }
 
 /* A handler that polls its client, as mod_proxy_connect does, gets a pipe in the socket's place. */
@@ -142,6 +179,7 @@ void
 h2a_input_hooks(void)
 {
     h2a_input_handle = ap_register_input_filter("H2WS_IN", input_filter, NULL, AP_FTYPE_NETWORK);
+    h2a_body_handle = ap_register_input_filter("H2WS_BODY", body_filter, NULL, AP_FTYPE_PROTOCOL);
     h2a_chunk_handle =
         ap_register_input_filter("H2WS_CHUNK", chunk_filter, NULL, AP_FTYPE_TRANSCODE);
     ap_hook_get_pollfd_from_conn(get_pollfd, NULL, NULL, APR_HOOK_FIRST);

@@ -9,10 +9,11 @@
 #include <unistd.h>
 
 #define MOST_RESERVED 1024
-#define LOG_INTERVAL 60
+#define RAISE_LIMIT "raise ulimit -n (on Debian, APACHE_ULIMIT_MAX_FILES in envvars)"
 
 static int max_connections, max_files, reserved;
-static atomic_int files_lent;
+static atomic_int counts[H2A_USES];
+static atomic_long refusal_logged;
 
 void
 h2a_limits_child_init(server_rec *s)
@@ -25,15 +26,6 @@ h2a_limits_child_init(server_rec *s)
     max_connections = h2a_config(s->lookup_defaults, H2A_MAX_CONNECTIONS);
 }
 
-static bool
-time_to_log(void)
-{
-    static atomic_long logged;
-    long now = (long)apr_time_sec(apr_time_now()), before = logged;
-
-    return now >= before + LOG_INTERVAL && atomic_compare_exchange_strong(&logged, &before, now);
-}
-
 bool
 h2a_limits_admit(conn_rec *c)
 {
@@ -44,16 +36,15 @@ h2a_limits_admit(conn_rec *c)
         close(fd);
     }
     if (fd < 0 || fd >= max_files - reserved) {
-        if (time_to_log()) {
+        if (h2a_log_is_due(&refusal_logged)) {
             ap_log_cerror(APLOG_MARK, APLOG_ERR, 0, c,
-                          "refusing new clients near the limit of %d open files: raise ulimit -n "
-                          "(on Debian, APACHE_ULIMIT_MAX_FILES in envvars)",
+                          "refusing new clients near the limit of %d open files: " RAISE_LIMIT,
                           max_files);
         }
         return false;
     }
     if (!c->master && h2a_detach_count() >= max_connections) {
-        if (time_to_log()) {
+        if (h2a_log_is_due(&refusal_logged)) {
             ap_log_cerror(APLOG_MARK, APLOG_ERR, 0, c,
                           "refusing new clients at %d connections: raise H2WSMaxConnections",
                           max_connections);
@@ -69,25 +60,53 @@ h2a_limits_critical(int fd)
     return fd >= max_files - reserved / 2;
 }
 
-int
-h2a_limits_lend_file(int fd)
+/* A file has no share to pass, since h2a_limits_allow_download() keeps requests from starting. */
+bool
+h2a_limits_count(h2a_use use)
 {
-    /* Its request holds the original open too, so files take up to a quarter of the limit. */
-    int copy = ++files_lent <= max_files / 8 ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+    return ++counts[use] <= max_files / (use == H2A_FOR_MASTER ? 8 : 16) || use == H2A_FOR_FILE;
+}
 
-    if (copy >= max_files - reserved) {
+void
+h2a_limits_uncount(h2a_use use)
+{
+    counts[use]--;
+}
+
+int
+h2a_limits_duplicate(h2a_use use, int fd)
+{
+    int copy = h2a_limits_count(use) ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+
+    if (copy >= 0 && h2a_limits_critical(copy)) {
         close(copy);
         copy = -1;
     }
     if (copy < 0) {
-        files_lent--;
+        h2a_limits_uncount(use);
     }
     return copy;
 }
 
-void
-h2a_limits_return_file(int fd)
+/*
+ * As with threads, a connection may take half of what others have left of a quarter of the limit.
+ * An eighth more is for those that have few downloads, and one that has none is never held back.
+ */
+bool
+h2a_limits_allow_download(int downloads)
 {
-    close(fd);
-    files_lent--;
+    static atomic_long logged;
+    const int held = counts[H2A_FOR_FILE] + counts[H2A_FOR_RESPONSE];
+
+    if (downloads == 0 || downloads + held < max_files / 4 ||
+        (downloads < H2A_BASIC_SHARE && held < max_files / 8 * 3)) {
+        return true;
+    }
+    if (h2a_log_is_due(&logged)) {
+        h2a_log(APLOG_MARK, APLOG_WARNING, 0, NULL, NULL,
+                "requests wait for their connection's downloads, as %d of %d open files are in use "
+                "for slow clients: " RAISE_LIMIT,
+                held, max_files);
+    }
+    return false;
 }

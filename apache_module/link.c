@@ -10,20 +10,31 @@
 #include <unistd.h>
 
 #define READ_SIZE 65536
+/* Some 150 answers to KeyUpdates, behind one blocked write. */
+#define MOST_TLS_REPLIES 4096
+/* The most messages that one TLS record can hold. */
+#define MOST_TLS_MESSAGES 4096
 
 static ap_filter_rec_t *input_handle, *output_handle;
 
 static char received[READ_SIZE];
 static h2ws_text undecoded; /* what the filters have yet to ask for, during a read */
+static bool starved;        /* they asked for more */
 static h2a_buffer decoded, encoded;
 
 static apr_status_t
 input_filter(ap_filter_t *f, apr_bucket_brigade *bb, ap_input_mode_t mode, apr_read_type_e block,
              apr_off_t wanted)
 {
-    apr_size_t size = H2A_MIN(undecoded.size, (apr_size_t)wanted);
+    apr_size_t size;
 
+    /* A request can reach these filters through its master, but the buffers are every client's. */
+    if (!h2a_loop_is_this_thread()) {
+        return APR_ECONNABORTED;
+    }
+    size = H2A_MIN(undecoded.size, (apr_size_t)wanted);
     if (size == 0) {
+        starved = true;
         return APR_EAGAIN;
     }
     APR_BRIGADE_INSERT_TAIL(bb,
@@ -53,6 +64,9 @@ collect(apr_bucket_brigade *bb, h2a_buffer *buffer)
 static apr_status_t
 output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 {
+    if (!h2a_loop_is_this_thread()) {
+        return APR_ECONNABORTED;
+    }
     collect(bb, &encoded);
     return APR_SUCCESS;
 }
@@ -66,6 +80,8 @@ cleanup(void *data)
         close(link->fd);
         link->fd = -1;
     }
+    h2a_quota_release(link->quota);
+    link->quota = NULL;
     h2a_buffer_drop(&link->unread, link->unread.size);
     h2a_buffer_drop(&link->unsent, link->unsent.size);
     return APR_SUCCESS;
@@ -107,6 +123,7 @@ h2a_link_take(conn_rec *c, apr_pool_t *p, bool filtered)
     collect(link->bb, &link->unread);
 
     if (filtered) {
+        ap_remove_input_filter_byhandle(c->input_filters, H2A_PREFACE_FILTER);
         /* One would end an idle connection, and the other hold back small writes. */
         ap_remove_input_filter_byhandle(c->input_filters, "reqtimeout");
         ap_remove_output_filter_byhandle(c->output_filters, "reqtimeout");
@@ -131,6 +148,7 @@ h2a_link_start(h2a_link *link, void *owner, void (*run)(h2a_job *))
         link->c->current_thread = h2a_loop.thread;
         link->c->output_filters = link->output;
         ap_set_core_module_config(link->c->conn_config, NULL);
+        h2a_log_divert(link->c);
     }
     link->owner = owner;
     link->job.run = run;
@@ -149,7 +167,7 @@ transmit(h2a_link *link, const char *data, apr_size_t size)
         h2a_variables_count(link->c, 0, sent);
     }
     if (sent > 0 || !link->unsent.size) {
-        link->deadline = h2a_loop.now + link->timeout;
+        link->deadline = h2a_loop.now + (link->abandoned ? H2WS_BACKEND_PATIENCE : link->timeout);
     }
     if (sent < 0 && (link->broken || errno != EAGAIN)) {
         link->broken = true;
@@ -201,14 +219,18 @@ h2a_link_flush(h2a_link *link)
 {
     h2a_buffer *unsent = &link->unsent;
 
-    if (unsent->size && !link->writable && h2a_loop.now >= link->deadline) {
+    if (unsent->size && (link->writable || link->broken || link->abandoned)) {
+        h2a_buffer_drop(unsent, transmit(link, unsent->memory + unsent->start, unsent->size));
+    }
+    if (unsent->size && h2a_loop.now >= link->deadline) {
         if (link->c) {
-            ap_log_cerror(APLOG_MARK, APLOG_INFO, APR_TIMEUP, link->c, "the peer stopped reading");
+            h2a_log(APLOG_MARK, APLOG_INFO, APR_TIMEUP, link->c, NULL, "the peer stopped reading");
         }
         link->ended = link->broken = true;
+        h2a_buffer_drop(unsent, unsent->size);
     }
-    if (unsent->size && (link->writable || link->broken)) {
-        h2a_buffer_drop(unsent, transmit(link, unsent->memory + unsent->start, unsent->size));
+    if (unsent->size == 0) {
+        link->tls_replies = 0;
     }
     return unsent->size == 0;
 }
@@ -223,9 +245,27 @@ receive(h2a_link *link, apr_size_t size)
     return H2A_MAX(got, 0);
 }
 
+/* TLS may answer what it has read. */
+static void
+put_replies(h2a_link *link)
+{
+    link->tls_replies += link->unsent.size ? encoded.size : 0;
+    if (link->tls_replies > MOST_TLS_REPLIES) {
+        h2a_log(APLOG_MARK, APLOG_INFO, 0, link->c, NULL,
+                "the peer left the answers to a flood of TLS messages unread");
+        link->ended = link->broken = true;
+    }
+    put_encoded(link);
+}
+
+/*
+ * mod_ssl says EAGAIN after each message that is no data, such as a KeyUpdate or a session ticket.
+ * Only a filter's asking for more shows that all of the bytes have been dealt with.
+ */
 static void
 decode(h2a_link *link, const char *data, apr_size_t size)
 {
+    apr_size_t fruitless = 0;
     apr_status_t rv;
 
     if (!link->c) {
@@ -234,14 +274,20 @@ decode(h2a_link *link, const char *data, apr_size_t size)
     }
     undecoded = (h2ws_text){data, size};
     do {
+        const apr_size_t left = undecoded.size;
+
         size = decoded.size;
+        starved = false;
         rv = ap_get_brigade(link->input, link->bb, AP_MODE_READBYTES, APR_NONBLOCK_READ, READ_SIZE);
         collect(link->bb, &decoded);
-    } while (rv == APR_SUCCESS && decoded.size > size);
+        fruitless = decoded.size > size || undecoded.size < left ? 0 : fruitless + 1;
+        link->ended |= (rv != APR_SUCCESS && !APR_STATUS_IS_EAGAIN(rv));
+    } while ((rv == APR_SUCCESS || APR_STATUS_IS_EAGAIN(rv)) && (!starved || decoded.size > size) &&
+             fruitless < MOST_TLS_MESSAGES);
+    /* What follows a lost byte must not pass. */
+    link->ended |= undecoded.size > 0;
     undecoded.size = 0;
-    link->ended |= rv != APR_SUCCESS && !APR_STATUS_IS_EAGAIN(rv);
-    /* TLS may answer what it has read. */
-    put_encoded(link);
+    put_replies(link);
 }
 
 apr_size_t
@@ -277,7 +323,36 @@ h2a_link_wait(h2a_link *link, apr_int16_t events, uint64_t deadline)
         events |= APR_POLLOUT;
         deadline = H2A_MIN(deadline, link->deadline);
     }
+    if (link->abandoned && link->unsent.size) {
+        deadline = H2A_MIN(deadline, h2a_loop.now + H2WS_BACKEND_RETRY);
+    }
+    if (h2a_loop.now < link->resume_at) {
+        events &= ~APR_POLLIN;
+        deadline = H2A_MIN(deadline, link->resume_at);
+    }
     h2a_loop_watch(link, events, deadline);
+}
+
+void
+h2a_link_abandon(h2a_link *link)
+{
+    if (!link->abandoned) {
+        link->abandoned = true;
+        link->deadline = h2a_loop.now + H2WS_BACKEND_PATIENCE;
+    }
+}
+
+void
+h2a_link_discard(h2a_link *link)
+{
+    if (!link->readable || link->ended || h2a_loop.now < link->resume_at) {
+        return;
+    }
+    link->discarded += receive(link, READ_SIZE);
+    if (link->abandoned && link->discarded >= H2WS_DISCARD_SIZE) {
+        link->discarded = 0;
+        link->resume_at = h2a_loop.now + H2WS_DISCARD_PAUSE;
+    }
 }
 
 void
@@ -309,9 +384,7 @@ h2a_link_finish(h2a_link *link, bool close_notify)
     link->closing = true;
 
     /* Closing over unread input would reset the connection, and the peer could lose our last. */
-    if (link->readable && !link->ended) {
-        receive(link, READ_SIZE);
-    }
+    h2a_link_discard(link);
     if (hurry || (flushed && (link->ended || h2a_loop.now >= link->deadline))) {
         h2a_link_close(link);
         return true;

@@ -11,6 +11,7 @@ struct h2a_loop_state h2a_loop;
 static apr_pollset_t *pollset;
 static h2a_job links, deferred;
 static bool ending;
+static _Thread_local bool is_loop;
 
 /* A binary heap on `due`, from index 1. */
 static h2a_link **timers;
@@ -100,6 +101,21 @@ h2a_loop_post(h2a_job *job)
     h2a_ring_append(&shared.posted, job);
 }
 
+static void
+do_nothing(h2a_job *job)
+{
+}
+
+void
+h2a_loop_nudge(void)
+{
+    static h2a_job job = {.run = do_nothing};
+
+    if (shared.state == ASLEEP && h2a_workers_backlog()) {
+        h2a_loop_post(&job);
+    }
+}
+
 void
 h2a_loop_defer(h2a_job *job)
 {
@@ -151,7 +167,7 @@ h2a_loop_watch(h2a_link *link, apr_int16_t events, uint64_t deadline)
         }
         link->poll.reqevents = events;
         if (events && apr_pollset_add(pollset, &link->poll) != APR_SUCCESS) {
-            ap_log_error(APLOG_MARK, APLOG_ERR, errno, ap_server_conf, "cannot poll a socket");
+            h2a_log(APLOG_MARK, APLOG_ERR, errno, link->c, NULL, "cannot poll a socket");
             link->ended = link->broken = true;
             h2a_loop_defer(&link->job);
         }
@@ -263,6 +279,7 @@ run_posted(void)
 static void *APR_THREAD_FUNC
 run(apr_thread_t *thread, void *unused)
 {
+    is_loop = true;
     while (!ending) {
         const apr_pollfd_t *ready;
         apr_int32_t count = 0;
@@ -290,6 +307,12 @@ run(apr_thread_t *thread, void *unused)
         }
     }
     return NULL;
+}
+
+bool
+h2a_loop_is_this_thread(void)
+{
+    return is_loop;
 }
 
 apr_status_t

@@ -3,6 +3,8 @@
 
 #include <http_ssl.h>
 
+static ap_filter_rec_t *preface_handle;
+
 static const char *
 protocol_for(conn_rec *c)
 {
@@ -71,31 +73,49 @@ protocol_get(const conn_rec *c)
     return conn ? conn->protocol : NULL;
 }
 
-static bool
-starts_with_preface(conn_rec *c)
+static void
+serve(conn_rec *c, h2ws_text first_line)
 {
-    apr_bucket_brigade *bb = apr_brigade_create(c->pool, c->bucket_alloc);
-    apr_pollfd_t pfd = {c->pool, APR_POLL_SOCKET, APR_POLLIN, 0, {.s = ap_get_conn_socket(c)}, 0};
-    apr_size_t seen = 0;
-    apr_int32_t ready;
-    int match;
+    h2ws_error refusal = H2WS_NO_ERROR;
 
-    /* A speculative read returns what it has, however little, so the rest needs a poll. */
-    do {
-        char start[H2WS_PREFACE_SIZE];
-        apr_size_t size = sizeof(start);
+    if (!is_secure_enough(c, h2a_conn_get(c)->server, true)) {
+        ap_log_cerror(APLOG_MARK, APLOG_INFO, 0, c,
+                      "this cipher is too weak for HTTP/2; see SSLCipherSuite and H2ModernTLSOnly");
+        refusal = H2WS_INADEQUATE_SECURITY;
+    } else if (!h2a_limits_admit(c)) {
+        refusal = H2WS_REFUSED_STREAM;
+    }
+    h2a_session_open(c, refusal, first_line);
+}
 
-        if (ap_get_brigade(c->input_filters, bb, AP_MODE_SPECULATIVE, APR_BLOCK_READ,
-                           sizeof(start)) != APR_SUCCESS ||
-            apr_brigade_flatten(bb, start, &size) != APR_SUCCESS || size <= seen) {
-            return false;
-        }
-        apr_brigade_cleanup(bb);
-        seen = size;
-        match = h2ws_match_preface(start, size);
-    } while (match == H2WS_AGAIN &&
-             apr_poll(&pfd, 1, &ready, c->base_server->timeout) == APR_SUCCESS);
-    return match == H2WS_OK;
+/*
+ * The preface starts with what HTTP/1.1 reads as a request line. So httpd is left to wait for that
+ * line, under all of its timeouts, and is told that the client has gone if it is the preface's.
+ */
+static apr_status_t
+preface_filter(ap_filter_t *f, apr_bucket_brigade *bb, ap_input_mode_t mode, apr_read_type_e block,
+               apr_off_t wanted)
+{
+    const apr_status_t rv = ap_get_brigade(f->next, bb, mode, block, wanted);
+    h2a_conn *conn = f->ctx;
+    char line[H2WS_PREFACE_SIZE];
+    apr_size_t size = sizeof(line);
+
+    if (!conn || mode != AP_MODE_GETLINE) {
+        return rv;
+    }
+    /* Removing it here would part the request's chain from the connection's. */
+    f->ctx = NULL;
+    if (rv != APR_SUCCESS || apr_brigade_flatten(bb, line, &size) != APR_SUCCESS ||
+        !memchr(line, '\n', size) || h2ws_match_preface(line, size) == H2WS_INVALID) {
+        return rv;
+    }
+    apr_brigade_cleanup(bb);
+    conn->server = f->c->base_server;
+    conn->protocol = protocol_for(f->c);
+    serve(f->c, (h2ws_text){apr_pmemdup(f->c->pool, line, size), size});
+    f->c->aborted = 1;
+    return APR_ECONNABORTED;
 }
 
 static bool
@@ -119,21 +139,14 @@ process_connection(conn_rec *c)
     if (!conn || !can_serve(c) || c->aborted || c->keepalives) {
         return DECLINED;
     }
-    if (!conn->protocol) {
-        conn->server = c->base_server;
-        if (!allows_prior_knowledge(c) || !starts_with_preface(c)) {
-            return DECLINED;
-        }
-        conn->protocol = protocol_for(c);
+    if (conn->protocol) {
+        serve(c, (h2ws_text){0});
+        return OK;
     }
-    if (!is_secure_enough(c, conn->server, true)) {
-        ap_log_cerror(APLOG_MARK, APLOG_INFO, 0, c,
-                      "this cipher is too weak for HTTP/2; see SSLCipherSuite and H2ModernTLSOnly");
-        h2a_session_open(c, H2WS_INADEQUATE_SECURITY);
-    } else {
-        h2a_session_open(c, h2a_limits_admit(c) ? H2WS_NO_ERROR : H2WS_REFUSED_STREAM);
+    if (allows_prior_knowledge(c)) {
+        ap_add_input_filter_handle(preface_handle, conn, NULL, c);
     }
-    return OK;
+    return DECLINED;
 }
 
 static void
@@ -144,7 +157,12 @@ register_hooks(apr_pool_t *p)
     ap_hook_protocol_get(protocol_get, NULL, NULL, APR_HOOK_MIDDLE);
     /* After mod_ssl's handshake and mod_reqtimeout, and before HTTP/1.1. */
     ap_hook_process_connection(process_connection, NULL, NULL, APR_HOOK_LAST);
+    preface_handle =
+        ap_register_input_filter(H2A_PREFACE_FILTER, preface_filter, NULL, AP_FTYPE_CONNECTION);
     h2a_config_hooks();
+    h2a_log_hooks();
+    h2a_siblings_hooks();
+    h2a_quota_hooks();
     h2a_child_hooks();
     h2a_detach_hooks();
     h2a_link_hooks();

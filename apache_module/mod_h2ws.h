@@ -6,6 +6,9 @@
  * and the engine (session.c). Each request is a task that a worker (workers.c) runs on a secondary
  * connection (request.c); task.h is all that the two threads share. A proxied WebSocket leaves its
  * worker after the handshake (proxy.c), and the loop relays it (tunnel.c).
+ *
+ * Nothing on the loop's thread may block. It leaves the error log to log.c, the disk to file.c, and
+ * the end of a pool, where other modules' code runs, to a worker.
  */
 #ifndef MOD_H2WS_H
 #define MOD_H2WS_H
@@ -36,13 +39,21 @@ APLOG_USE_MODULE(h2ws);
 
 /* httpd 2.4.68 and older have no name for it. */
 #define H2A_STATUS_EARLY_HINTS 103
+/* Logged for a proxied request that its client gave up before the backend answered. */
+#define H2A_STATUS_CLIENT_GONE 499
+
+#define H2A_PREFACE_FILTER "H2WS_PREFACE"
 
 #define H2A_OWNER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define H2A_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define H2A_MAX(a, b) ((a) > (b) ? (a) : (b))
 
+/* A time of httpd's as the engine takes it. */
+#define H2A_MSEC(time) ((int)H2A_MIN(apr_time_as_msec(time), APR_INT32_MAX))
+
 typedef struct h2a_task h2a_task;
 typedef struct h2a_link h2a_link;
+typedef struct h2a_quota h2a_quota;
 
 /* ---- Rings and buffers ---- */
 
@@ -119,6 +130,10 @@ typedef enum {
     H2A_MODERN_TLS,
     H2A_EARLY_HINTS,
     H2A_PROXY_REQUESTS,
+    H2A_COPY_FILES,
+    H2A_PADDING,
+    H2A_MAX_STREAM_ERRORS,
+    H2A_MAX_HEADER_BLOCK,
     H2A_SETTINGS
 } h2a_setting;
 
@@ -131,6 +146,23 @@ const apr_table_t *h2a_config_hints(ap_conf_vector_t *vector);
 /* Whether any server lists h2 or h2c in Protocols. */
 bool h2a_config_enabled(server_rec *s);
 void h2a_config_hooks(void);
+
+/* ---- log.c ---- */
+
+apr_status_t h2a_log_start(server_rec *s);
+/* Writes what is left, and ends the log's thread. */
+void h2a_log_join(void);
+/* ap_log_cserror() that never blocks, for the loop and under the lock. `c` or `s` may be NULL. */
+void h2a_log(const char *file, int line, int module_index, int level, apr_status_t status,
+             const conn_rec *c, const server_rec *s, const char *format, ...)
+    __attribute__((format(printf, 8, 9)));
+/* Does the same for all that other modules log about `c` from now on. */
+void h2a_log_divert(conn_rec *c);
+/* The base_server that `c` had before that. */
+server_rec *h2a_log_base_server(const conn_rec *c);
+/* For a line that is worth one a minute. `logged` starts as 0. */
+bool h2a_log_is_due(atomic_long *logged);
+void h2a_log_hooks(void);
 
 /* ---- detach.c ---- */
 
@@ -195,6 +227,7 @@ extern struct h2a_loop_state {
 
 apr_status_t h2a_loop_start(void);
 void h2a_loop_join(void);
+bool h2a_loop_is_this_thread(void);
 /* Any thread: moves on to a later phase, and runs every link's job. */
 void h2a_loop_enter(h2a_phase phase);
 /* Runs a job later in this turn. */
@@ -212,8 +245,10 @@ typedef struct h2a_waiter {
 
 void h2a_lock(void);
 void h2a_unlock(void);
-/* These three need the lock. A negative timeout is none; false means that it passed. */
+/* These four need the lock. A negative timeout is none; false means that it passed. */
 void h2a_loop_post(h2a_job *job);
+/* Has a sleeping loop look at the workers' backlog. */
+void h2a_loop_nudge(void);
 bool h2a_wait(h2a_waiter *waiter, apr_interval_time_t timeout);
 void h2a_wake(h2a_waiter *waiter);
 
@@ -233,12 +268,16 @@ struct h2a_link {
     ap_filter_t *input, *output;
     apr_bucket_brigade *bb;
     h2a_buffer unread, unsent;
-    uint64_t timeout;  /* the socket's, in milliseconds */
-    uint64_t deadline; /* for a blocked write, or for lingering */
+    apr_size_t tls_replies; /* the bytes of `unsent` that TLS has added by itself */
+    apr_size_t discarded;   /* since `resume_at` */
+    h2a_quota *quota;       /* in which a backend's link has a place, or NULL */
+    uint64_t timeout;       /* the socket's, in milliseconds */
+    uint64_t deadline;      /* for a blocked write, or for lingering */
+    uint64_t resume_at;     /* when discarding may go on */
     bool readable, writable;
     bool ended;  /* nothing more can be read */
     bool broken; /* nothing more can be written */
-    bool closing, shut;
+    bool abandoned, closing, shut;
 };
 
 /*
@@ -255,6 +294,10 @@ void h2a_link_write(h2a_link *link, const char *data, apr_size_t size);
 bool h2a_link_flush(h2a_link *link);
 /* Like h2a_loop_watch(), and also waits for unsent bytes. */
 void h2a_link_wait(h2a_link *link, apr_int16_t events, uint64_t deadline);
+/* For a backend whose client has left: the limits of h2ws_stream_peek() hold from now on. */
+void h2a_link_abandon(h2a_link *link);
+/* In place of a read. */
+void h2a_link_discard(h2a_link *link);
 void h2a_link_shutdown(h2a_link *link);
 /* Flushes, lingers and closes; call it from the link's job until it is true. */
 bool h2a_link_finish(h2a_link *link, bool close_notify);
@@ -268,24 +311,76 @@ void h2a_limits_child_init(server_rec *s);
 bool h2a_limits_admit(conn_rec *c);
 /* Whether the descriptor is among the very last that this process may open. */
 bool h2a_limits_critical(int fd);
-/* A duplicate of a file's descriptor, or -1 if the loop holds its share of them. */
-int h2a_limits_lend_file(int fd);
-void h2a_limits_return_file(int fd);
+
+/* What the module keeps descriptors for, besides connections. */
+typedef enum {
+    H2A_FOR_FILE,     /* a download that the loop sends */
+    H2A_FOR_RESPONSE, /* a request that waits for its client, and may have one open */
+    H2A_FOR_STREAM,   /* the next two are loans, of socket.c */
+    H2A_FOR_MASTER,
+    H2A_USES
+} h2a_use;
+
+/* Counts one more, and says whether that is within the share of its use. */
+bool h2a_limits_count(h2a_use use);
+void h2a_limits_uncount(h2a_use use);
+/* A counted duplicate of `fd`, or -1 if none can be spared. */
+int h2a_limits_duplicate(h2a_use use, int fd);
+/* Whether a connection that has this many downloads may start another request. */
+bool h2a_limits_allow_download(int downloads);
+
+/* ---- socket.c ---- */
+
+/* A conn_rec's socket, which has a descriptor only while it has users. */
+typedef struct {
+    apr_socket_t *socket;
+    h2a_use use;
+    int source; /* what it gets a duplicate of, or -1 */
+    int lent;   /* that duplicate, or -1 */
+    int users;
+    bool closed; /* by a module */
+} h2a_loan;
+
+apr_status_t h2a_socket_child_init(void);
+/* A socket with no descriptor. */
+apr_socket_t *h2a_socket_create(conn_rec *c);
+/* Gives a secondary connection its socket. */
+void h2a_loan_init_stream(h2a_loan *loan, conn_rec *c);
+void h2a_loan_init_master(h2a_loan *loan, conn_rec *c, int fd);
+/* A master's loan needs the lock for the next four. */
+void h2a_loan_take(h2a_loan *loan);
+/* Becomes a user, of the descriptor if there is one. */
+void h2a_loan_join(h2a_loan *loan);
+void h2a_loan_return(h2a_loan *loan);
+bool h2a_loan_is_closed(h2a_loan *loan);
 
 /* ---- workers.c ---- */
+
+/* What a browser could run at once on HTTP/1.1. */
+#define H2A_BASIC_SHARE 6
 
 /* One connection's claim on the workers. */
 typedef struct {
     h2a_job turn, waiting;
-    int running;
+    int running, unlogged;
+    atomic_int downloads; /* its files that the loop holds */
+    uint64_t started_at;  /* its latest request, on the loop's clock */
 } h2a_share;
+
+/* Jobs that are no requests. Each kind has threads of its own, so none can hold up another. */
+typedef enum {
+    H2A_LANE_FILES,     /* reading and closing */
+    H2A_LANE_POOLS,     /* the end of a request, with its log line, or of a connection */
+    H2A_LANE_WEBSOCKET, /* the same for WebSockets, which can end by the thousand */
+    H2A_LANES
+} h2a_lane;
 
 apr_status_t h2a_workers_init(server_rec *s);
 void h2a_workers_join(void);
-/* These need the lock. Chores are short, and go before requests. */
+/* These need the lock. Chores go before requests. */
 void h2a_workers_submit(h2a_share *share, h2a_job *request);
 void h2a_workers_withdraw(h2a_share *share, h2a_job *request);
-void h2a_workers_chore(h2a_job *chore);
+void h2a_workers_chore(h2a_lane lane, h2a_job *chore);
 /* Starts workers as needed. Call it every millisecond while there is a backlog. */
 void h2a_workers_dispatch(uint64_t now);
 bool h2a_workers_backlog(void);
@@ -294,7 +389,7 @@ void h2a_worker_blocks(void);
 /* h2a_wait() for the calling worker, whose waiter is in `*slot` meanwhile. */
 bool h2a_worker_wait(h2a_waiter **slot, apr_interval_time_t timeout);
 
-/* Makes the calling worker the connection's thread, and gives it an unconnected socket. */
+/* Makes the calling worker the connection's thread. */
 void h2a_worker_bind(conn_rec *c);
 
 /* ---- session.c ---- */
@@ -305,21 +400,37 @@ typedef struct {
     server_rec *server;
     h2a_link *link;
     h2ws_conn *engine;
-    h2a_share share;
+    h2a_share share; /* under the lock, as is the next */
+    h2a_loan loan;
+    h2a_job end;
+    h2ws_text first_line; /* of the preface, if it was read before the link was taken */
+    uint64_t queue_due;   /* when to look for requests that have waited too long for a worker */
+    int stream_timeout;   /* in milliseconds */
     atomic_int references;
     unsigned id;
     apr_size_t batch; /* the most output to pull for one write */
     h2a_phase phase;
     h2ws_error refusal;
-    bool served;
 } h2a_session;
 
 /* From the MPM's thread. Unless `refusal` is H2WS_NO_ERROR, the client gets only that GOAWAY. */
-void h2a_session_open(conn_rec *c, h2ws_error refusal);
+void h2a_session_open(conn_rec *c, h2ws_error refusal, h2ws_text first_line);
 /* The loop's, after acting on a stream. */
 void h2a_session_touch(h2a_session *session);
-/* Any thread's. */
+/* The loop's: ends the connection for a module that has closed or aborted it. */
+void h2a_session_drop(h2a_session *session);
+/* The loop's or a worker's. */
 void h2a_session_release(h2a_session *session);
+
+/* ---- quota.c ---- */
+
+/* Waits for a place, if `worker` (a proxy_worker) has a `max`. DECLINED, or the status to fail. */
+int h2a_quota_enter(request_rec *r, const void *worker);
+void h2a_quota_leave(request_rec *r);
+/* Takes the request's place from it, to be given to h2a_quota_release(). NULL if it has none. */
+h2a_quota *h2a_quota_keep(request_rec *r);
+void h2a_quota_release(h2a_quota *quota);
+void h2a_quota_hooks(void);
 
 /* ---- proxy.c, tunnel.c ---- */
 
@@ -331,15 +442,19 @@ void h2a_tunnel_relay(h2a_task *task);
 void h2a_tunnel_http1(request_rec *r, h2a_link *backend);
 void h2a_tunnel_hooks(void);
 
-/* ---- request.c, input.c, output.c ---- */
+/* ---- request.c, fields.c, input.c, output.c ---- */
 
 void h2a_request_run(h2a_job *job);
 /* The process_connection hook's work on a secondary connection. */
 void h2a_request_process(h2a_task *task);
-/* How long a stream may wait for its client. */
-apr_interval_time_t h2a_request_timeout(const request_rec *r);
+/* How many milliseconds a stream may wait for its client. */
+int h2a_request_timeout(const server_rec *s, ap_conf_vector_t *config);
 void h2a_request_hooks(void);
-extern ap_filter_rec_t *h2a_input_handle, *h2a_chunk_handle, *h2a_output_handle;
+/* Adds a request's fields or trailers to `table`, within the limits. OK, or the status to fail. */
+int h2a_fields_read(request_rec *r, const h2ws_head *head, apr_table_t *table);
+/* Logs why, and returns `status`. */
+int h2a_refuse(request_rec *r, int status, const char *reason);
+extern ap_filter_rec_t *h2a_input_handle, *h2a_body_handle, *h2a_chunk_handle, *h2a_output_handle;
 void h2a_input_hooks(void);
 void h2a_output_hooks(void);
 
@@ -359,6 +474,21 @@ h2ws_metrics *h2a_status_metrics(void);
 /* Counts a client connection of any protocol in or out. */
 void h2a_status_count(int change);
 void h2a_status_hooks(void);
+
+/* ---- siblings.c ---- */
+
+apr_status_t h2a_siblings_init(server_rec *s);
+void h2a_siblings_child_init(void);
+/* With the lock: whether this child should leave new clients to the others. */
+void h2a_siblings_set_full(bool full);
+/* This child takes no more clients; `for_good` if the whole server may be stopping. */
+void h2a_siblings_retire(bool for_good);
+/* This child's MPM has ended, and only the module's connections keep it. */
+void h2a_siblings_linger(void);
+bool h2a_siblings_any_serving(void);
+/* If no child can start for want of a slot, how many are to give way before this one; or -1. */
+int h2a_siblings_rank(void);
+void h2a_siblings_hooks(void);
 
 /* ---- child.c ---- */
 

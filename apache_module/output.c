@@ -33,14 +33,6 @@ add_field(void *fields, const char *name, const char *value)
     return 1;
 }
 
-static void
-fail(h2a_task *task, h2ws_error error)
-{
-    if (!task->ending.known) {
-        task->ending = (h2a_ending){.known = true, .error = error};
-    }
-}
-
 /* mod_ssl refuses with 403 what needs another handshake, which only HTTP/1.1 can have. */
 static bool
 needs_http1(const request_rec *r)
@@ -63,19 +55,20 @@ stage_head(output_t *out, char *text)
 
     if (!apr_date_checkmask(text, "HTTP/#.# ###*")) {
         ap_log_rerror(APLOG_MARK, APLOG_ERR, 0, r, "the response has no valid status line");
-        fail(task, H2WS_INTERNAL_ERROR);
+        h2a_task_fail(task, H2WS_INTERNAL_ERROR);
         return;
     }
     *head = (h2a_head){
         .status = (int)strtol(text + strlen("HTTP/1.1 "), NULL, 10),
         .fields = apr_array_make(task->c->pool, 10, sizeof(h2ws_field)),
-        .timeout = (int)H2A_MIN(apr_time_as_msec(h2a_request_timeout(r)), APR_INT32_MAX),
+        .relayed = task->backend != NULL,
+        .timeout = h2a_request_timeout(r->server, r->per_dir_config),
         .ping = h2a_config(r->per_dir_config, H2A_PING),
         .drain = h2a_config(r->per_dir_config, H2A_DRAIN),
         .max_message = h2a_config(r->per_dir_config, H2A_MAX_MESSAGE),
     };
     if (head->status == HTTP_FORBIDDEN && needs_http1(task->r)) {
-        fail(task, H2WS_HTTP_1_1_REQUIRED);
+        h2a_task_fail(task, H2WS_HTTP_1_1_REQUIRED);
         return;
     }
     if (head->status == H2A_STATUS_EARLY_HINTS && !h2a_config(r->per_dir_config, H2A_EARLY_HINTS)) {
@@ -91,7 +84,7 @@ stage_head(output_t *out, char *text)
         }
     }
     out->responded = !ap_is_HTTP_INFO(head->status) || head->status == HTTP_SWITCHING_PROTOCOLS;
-    h2a_task_stage(task, 0, -1)->head = head;
+    h2a_task_stage(task, 0, NULL)->head = head;
 }
 
 /* Returns how many of the bytes belong to a head. */
@@ -99,6 +92,9 @@ static apr_size_t
 read_head(output_t *out, const char *data, apr_size_t size)
 {
     struct ap_varbuf *text = &out->text;
+    const int setting =
+        h2a_config(out->task->session->server->lookup_defaults, H2A_MAX_HEADER_BLOCK);
+    const apr_size_t longest = setting ? setting : LONGEST_HEAD;
     apr_size_t used = 0, line = out->line;
     const char *newline;
     bool whole = false;
@@ -118,9 +114,12 @@ read_head(output_t *out, const char *data, apr_size_t size)
         used = size;
     }
     out->line = line;
-    if (text->strlen + used > LONGEST_HEAD) {
-        ap_log_rerror(APLOG_MARK, APLOG_ERR, 0, out->task->r, "the response head is over 1 MiB");
-        fail(out->task, H2WS_INTERNAL_ERROR);
+    if (text->strlen + used > longest) {
+        ap_log_rerror(APLOG_MARK, APLOG_ERR, 0, out->task->r,
+                      "the response head is over %" APR_SIZE_T_FMT
+                      " bytes; see H2MaxHeaderBlockLen",
+                      longest);
+        h2a_task_fail(out->task, H2WS_INTERNAL_ERROR);
         return size;
     }
     ap_varbuf_strmemcat(text, data, (int)used);
@@ -131,24 +130,38 @@ read_head(output_t *out, const char *data, apr_size_t size)
     return used;
 }
 
+/*
+ * Whether the file's bytes stay as they are after the handler has passed them. One without a name
+ * was not opened through APR but by an application, which is free to use it again.
+ */
+static bool
+may_read_later(const h2a_task *task, const request_rec *r, const char *name)
+{
+    return name && !task->head->websocket && !h2a_config(r->per_dir_config, H2A_COPY_FILES);
+}
+
 static apr_status_t
 stage_file(h2a_task *task, apr_bucket *b, apr_file_t *file)
 {
+    const request_rec *r = h2a_final_request(task->r);
     apr_size_t size = H2A_MIN(b->length, SMALL_FILE);
+    const char *name;
     h2a_chunk *chunk;
+    h2a_file *later;
     apr_os_file_t fd;
     ssize_t got;
-    int lent;
 
     apr_os_file_get(&fd, file);
-    /* A duplicate, because the handler may close its own as soon as this filter returns. */
-    if (b->length > size && !task->head->websocket && (lent = h2a_limits_lend_file(fd)) >= 0) {
-        chunk = h2a_task_stage(task, 0, lent);
-        chunk->offset = b->start;
-        chunk->size = (apr_off_t)b->length;
+    apr_file_name_get(&name, file);
+    if (name && r->filename && apr_file_pool_get(file) == r->pool && !strcmp(name, r->filename)) {
+        task->own_file = file;
+    }
+    if (b->length > size && may_read_later(task, r, name) &&
+        (later = h2a_file_open(task, fd, b->start))) {
+        h2a_task_stage(task, 0, later)->size = (apr_off_t)b->length;
         return APR_SUCCESS;
     }
-    chunk = h2a_task_stage(task, size, -1);
+    chunk = h2a_task_stage(task, size, NULL);
     got = pread(fd, chunk->data, size, b->start);
     chunk->size = H2A_MAX(got, 0);
     if (got <= 0) {
@@ -179,7 +192,7 @@ stage_bytes(output_t *out, apr_bucket *b)
     }
     if (out->responded) {
         used = H2A_MIN(size, task->buffer_limit);
-        memcpy(h2a_task_stage(task, used, -1)->data, data, used);
+        memcpy(h2a_task_stage(task, used, NULL)->data, data, used);
     } else {
         used = read_head(out, data, size);
     }
@@ -193,7 +206,7 @@ stage_end(output_t *out)
     const apr_table_t *trailers = h2a_final_request(task->r)->trailers_out;
 
     if (!out->responded) {
-        fail(task, H2WS_INTERNAL_ERROR);
+        h2a_task_fail(task, H2WS_INTERNAL_ERROR);
         return;
     }
     task->ending.known = true;
@@ -208,9 +221,12 @@ output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 {
     output_t *out = f->ctx;
     h2a_task *task = h2a_task_get(f->c);
-    apr_status_t rv = f->c->aborted ? APR_ECONNABORTED : APR_SUCCESS;
     bool urgent = false;
+    apr_status_t rv;
 
+    /* Nothing can be sent on a socket that a module has closed. */
+    f->c->aborted |= h2a_loan_is_closed(&task->loan) || !task->r;
+    rv = f->c->aborted ? APR_ECONNABORTED : APR_SUCCESS;
     if (!out) {
         out = f->ctx = apr_pcalloc(f->c->pool, sizeof(*out));
         out->task = task;
@@ -231,7 +247,7 @@ output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
             stage_end(out);
             urgent = !task->prompt;
         } else if (AP_BUCKET_IS_ERROR(b) || AP_BUCKET_IS_EOC(b)) {
-            fail(task, H2WS_INTERNAL_ERROR);
+            h2a_task_fail(task, H2WS_INTERNAL_ERROR);
             urgent = true;
         } else if (b->length != 0 && task->staged.weight >= task->buffer_limit) {
             rv = h2a_task_send(task);
@@ -244,7 +260,7 @@ output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     }
     if (rv != APR_SUCCESS && !f->c->aborted) {
         ap_log_rerror(APLOG_MARK, APLOG_ERR, rv, task->r, "cannot read the response");
-        fail(task, H2WS_INTERNAL_ERROR);
+        h2a_task_fail(task, H2WS_INTERNAL_ERROR);
         f->c->aborted = 1;
     }
     /* A tunnel's 101 waits until its backend can go with it. */

@@ -14,9 +14,6 @@
 #include <http_ssl.h>
 #include <mod_proxy.h>
 
-/* Logged for a request that its client gave up before the backend answered. */
-#define CLIENT_GONE 499
-
 typedef struct {
     request_rec *r;
     conn_rec *origin;
@@ -26,23 +23,27 @@ typedef struct {
 } exchange_t;
 
 static ap_filter_rec_t *origin_handle, *upgrade_handle;
+static __typeof__(&ap_proxy_worker_can_upgrade) worker_can_upgrade;
+
+static bool
+asks_for_websocket(const request_rec *r)
+{
+    const char *upgrade = apr_table_get(r->headers_in, "Upgrade");
+
+    return upgrade && ap_cstr_casecmp(upgrade, "websocket") == 0;
+}
 
 /* Whether the request asks for a WebSocket that could move to the loop. */
 static bool
 wants_websocket(const request_rec *r)
 {
     const h2a_conn *conn = h2a_conn_get(r->connection);
-    const char *upgrade;
 
-    if (!conn || r->main) {
+    if (!conn || r->main || !asks_for_websocket(r)) {
         return false;
     }
-    if (conn->task) {
-        return conn->task->head->websocket;
-    }
-    upgrade = apr_table_get(r->headers_in, "Upgrade");
-    return conn->detachable && upgrade && ap_cstr_casecmp(upgrade, "websocket") == 0 &&
-           !ap_request_has_body((request_rec *)r);
+    return conn->task ? conn->task->head->websocket
+                      : conn->detachable && !ap_request_has_body((request_rec *)r);
 }
 
 /* Here, because a 503 from a scheme handler would count against a balancer's member. */
@@ -61,20 +62,40 @@ before_scheme_handler(request_rec *r, proxy_worker *worker, proxy_server_conf *c
                       const char *proxy_host, apr_port_t proxy_port)
 {
     h2a_conn *conn = h2a_conn_get(r->connection);
-    const bool upgrades = *worker->s->upgrade || ap_cstr_casecmpn(url, "ws", 2) == 0;
+    const bool upgrades = worker_can_upgrade(
+        r->pool, worker, "websocket", ap_cstr_casecmpn(url, "ws", 2) == 0 ? "websocket" : NULL);
 
     /* For any request: the TLS connection that it opens may be reused for a WebSocket. */
     h2a_detach_backends(upgrades && (ap_cstr_casecmpn(url, "wss:", 4) == 0 ||
                                      ap_cstr_casecmpn(url, "https:", 6) == 0));
-    if (conn) {
-        conn->may_upgrade = upgrades && wants_websocket(r);
+    if (!conn) {
+        return DECLINED;
     }
-    if (conn && conn->task) {
+    /* Only where mod_proxy_http passes Upgrade on. It refuses any other 101 itself. */
+    conn->may_upgrade = upgrades && wants_websocket(r) &&
+                        !apr_table_get(r->subprocess_env, "force-proxy-request-1.0");
+    if (conn->task) {
         h2a_lock();
         h2a_worker_blocks();
         h2a_unlock();
     }
+    h2a_quota_leave(r); /* of an earlier try */
+    return upgrades ? h2a_quota_enter(r, worker) : DECLINED;
+}
+
+static int
+after_scheme_handler(proxy_worker *worker, proxy_balancer *balancer, request_rec *r,
+                     proxy_server_conf *conf)
+{
+    h2a_quota_leave(r);
     return DECLINED;
+}
+
+static apr_status_t
+leave_quota(void *r)
+{
+    h2a_quota_leave(r);
+    return APR_SUCCESS;
 }
 
 static apr_status_t
@@ -94,6 +115,9 @@ take_backend(void *data)
 
     exchange->origin->keepalive = AP_CONN_CLOSE;
     exchange->backend = h2a_link_take(exchange->origin, pool, conn != NULL);
+    if (exchange->backend) {
+        exchange->backend->quota = h2a_quota_keep(exchange->r);
+    }
     if (exchange->backend && conn) {
         conn->kept = true;
         apr_pool_cleanup_register(pool, conn->pool, destroy_origin, apr_pool_cleanup_null);
@@ -189,7 +213,7 @@ abandon(exchange_t *exchange)
 
     r->log = &quiet;
     if (!exchange->heard) {
-        r->status = CLIENT_GONE;
+        r->status = H2A_STATUS_CLIENT_GONE;
         r->output_filters = r->connection->output_filters;
         r->connection->keepalives = exchange->origin->keepalives = 1;
     }
@@ -235,6 +259,8 @@ before_response(request_rec *r, request_rec *reader)
     conn_rec *origin = reader->connection;
     exchange_t *exchange;
 
+    /* That pool goes as mod_proxy releases the connection, which may be before the client reads. */
+    apr_pool_cleanup_register(reader->pool, r, leave_quota, apr_pool_cleanup_null);
     if (!conn || r->main || !(conn->task || conn->may_upgrade)) {
         return OK;
     }
@@ -254,10 +280,14 @@ before_response(request_rec *r, request_rec *reader)
 static int
 pre_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp)
 {
-    __typeof__(&proxy_hook_scheme_handler) hook = dlsym(RTLD_DEFAULT, "proxy_hook_scheme_handler");
+    __typeof__(&proxy_hook_scheme_handler) before =
+        dlsym(RTLD_DEFAULT, "proxy_hook_scheme_handler");
+    __typeof__(&proxy_hook_post_request) after = dlsym(RTLD_DEFAULT, "proxy_hook_post_request");
 
-    if (hook) {
-        hook(before_scheme_handler, NULL, NULL, APR_HOOK_REALLY_FIRST);
+    worker_can_upgrade = dlsym(RTLD_DEFAULT, "ap_proxy_worker_can_upgrade");
+    if (before) {
+        before(before_scheme_handler, NULL, NULL, APR_HOOK_REALLY_FIRST);
+        after(after_scheme_handler, NULL, NULL, APR_HOOK_REALLY_FIRST);
     }
     return OK;
 }

@@ -1,7 +1,6 @@
 /* Turns a stream into an ordinary request on a secondary connection, on a worker. */
 #include "task.h"
 
-#include <apr_lib.h>
 #include <mod_core.h>
 
 static conn_rec *
@@ -18,7 +17,7 @@ create_connection(h2a_task *task)
     c->bucket_alloc = apr_bucket_alloc_create(pool);
     c->conn_config = ap_create_conn_config(pool);
     c->notes = apr_table_make(pool, 5);
-    c->base_server = master->base_server;
+    c->base_server = h2a_log_base_server(master);
     c->vhost_lookup_data = master->vhost_lookup_data;
     /* Copies, since a name lookup allocates from the address's pool. */
     apr_sockaddr_info_copy(&c->client_addr, master->client_addr, pool);
@@ -34,6 +33,7 @@ create_connection(h2a_task *task)
     *conn = (h2a_conn){.c = c, .task = task, .score = h2a_conn_get(master)->score};
     ap_set_module_config(c->conn_config, &h2ws_module, conn);
     h2a_worker_bind(c);
+    h2a_loan_init_stream(&task->loan, c);
     ap_add_input_filter_handle(h2a_input_handle, NULL, NULL, c);
     ap_add_output_filter_handle(h2a_output_handle, NULL, NULL, c);
     return c;
@@ -44,13 +44,17 @@ h2a_request_run(h2a_job *job)
 {
     h2a_task *task = H2A_OWNER(job, h2a_task, shared.work);
     conn_rec *c = task->c = create_connection(task);
-    int status = ap_run_pre_connection(c, ap_get_conn_socket(c));
+    int status;
 
+    h2a_loan_take(&task->loan);
+    status = ap_run_pre_connection(c, task->loan.socket);
     if (status == OK || status == DONE) {
         ap_run_process_connection(c);
     }
-    if (!task->ending.known) {
-        task->ending = (h2a_ending){.known = true, .error = H2WS_INTERNAL_ERROR};
+    h2a_task_fail(task, h2a_loan_is_closed(&task->loan) ? H2WS_CANCEL : H2WS_INTERNAL_ERROR);
+    h2a_loan_return(&task->loan);
+    if (task->own_file) {
+        apr_file_close(task->own_file);
     }
 }
 
@@ -71,52 +75,19 @@ request_line(request_rec *r, const h2ws_head *head)
     return apr_pstrcat(r->pool, method, " ", head->path.data, " HTTP/2.0", NULL);
 }
 
-/* Backends that came up on HTTP/1.1 may expect "Content-Type". */
-static const char *
-capitalize(apr_pool_t *p, h2ws_text name)
-{
-    char *copy = apr_pstrmemdup(p, name.data, name.size);
-
-    for (size_t i = 0; i < name.size; i++) {
-        if (i == 0 || copy[i - 1] == '-') {
-            copy[i] = (char)apr_toupper(copy[i]);
-        }
-    }
-    return copy;
-}
-
 static int
-refuse(request_rec *r, int status, const char *reason)
+read_fields(request_rec *r, const h2a_task *task)
 {
-    ap_log_rerror(APLOG_MARK, APLOG_INFO, 0, r, "request failed: %s", reason);
-    return status;
-}
-
-/* Copies the fields, since the request is logged after the stream is released. */
-static int
-read_fields(request_rec *r, const h2ws_head *head, const server_rec *limits)
-{
+    const h2ws_head *head = task->head;
     apr_table_t *headers = r->headers_in;
+    const int status = h2a_fields_read(r, head, headers);
 
-    if (head->authority.size) {
-        apr_table_addn(headers, "Host", apr_pstrdup(r->pool, head->authority.data));
+    if (status != OK) {
+        return status;
     }
-    if (limits->limit_req_fields && head->count > (size_t)limits->limit_req_fields) {
-        return refuse(r, HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE, "more than LimitRequestFields");
+    if (head->has_body || head->content_length == 0) {
+        ap_add_input_filter_handle(h2a_body_handle, NULL, r, r->connection);
     }
-    for (const h2ws_field *field = head->fields; field < head->fields + head->count; field++) {
-        if (field->name.size + 2 + field->value.size > (size_t)limits->limit_req_fieldsize) {
-            return refuse(r, HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE,
-                          "a field is longer than LimitRequestFieldSize");
-        }
-        if (*ap_scan_http_field_content(field->value.data)) {
-            return refuse(r, HTTP_BAD_REQUEST, "a field has a control character");
-        }
-        apr_table_addn(headers, capitalize(r->pool, field->name),
-                       apr_pstrmemdup(r->pool, field->value.data, field->value.size));
-    }
-    apr_table_compress(headers, APR_OVERLAP_TABLES_MERGE);
-
     ap_add_input_filter_handle(ap_http_input_filter_handle, NULL, r, r->connection);
     /* httpd knows that there is a body only by one of these two. */
     if (head->content_length < 0 && head->has_body && head->path.size) {
@@ -127,6 +98,13 @@ read_fields(request_rec *r, const h2ws_head *head, const server_rec *limits)
         apr_table_setn(headers, "Content-Length", "0");
     }
     return OK;
+}
+
+static void
+set_timeout(const request_rec *r)
+{
+    apr_socket_timeout_set(ap_get_conn_socket(r->connection),
+                           apr_time_from_msec(h2a_request_timeout(r->server, r->per_dir_config)));
 }
 
 static int
@@ -141,23 +119,34 @@ read_request(request_rec *r, const h2a_task *task)
         return r->status;
     }
     if (strlen(r->the_request) > (size_t)limits->limit_req_line) {
-        return refuse(r, HTTP_REQUEST_URI_TOO_LARGE, "the URI is longer than LimitRequestLine");
+        return h2a_refuse(r, HTTP_REQUEST_URI_TOO_LARGE, "the URI is longer than LimitRequestLine");
     }
-    status = read_fields(r, task->head, limits);
+    status = read_fields(r, task);
     if (status != OK) {
         return status;
     }
     status = ap_check_request_header(r) ? OK : r->status;
     r->per_dir_config = r->server->lookup_defaults;
-    apr_socket_timeout_set(ap_get_conn_socket(r->connection), h2a_request_timeout(r));
+    set_timeout(r);
     if (status == OK && task->head->websocket && !h2a_config(r->per_dir_config, H2A_WEBSOCKET)) {
         /* Another virtual host made the offer. After a 421 a browser tries a new connection. */
-        return refuse(r,
-                      strcmp(ap_http_scheme(r), "https") == 0 ? HTTP_MISDIRECTED_REQUEST
-                                                              : HTTP_NOT_IMPLEMENTED,
-                      "H2WSWebSocket is off for this virtual host");
+        return h2a_refuse(r,
+                          strcmp(ap_http_scheme(r), "https") == 0 ? HTTP_MISDIRECTED_REQUEST
+                                                                  : HTTP_NOT_IMPLEMENTED,
+                          "H2WSWebSocket is off for this virtual host");
     }
     return status == OK ? ap_post_read_request(r) : status;
+}
+
+/* The request goes early if a module keeps its last bucket from the output filter. */
+static apr_status_t
+forget_request(void *data)
+{
+    h2a_task *task = data;
+
+    task->r = NULL;
+    task->own_file = NULL;
+    return APR_SUCCESS;
 }
 
 void
@@ -168,6 +157,7 @@ h2a_request_process(h2a_task *task)
     apr_bucket_brigade *bb;
     int status;
 
+    apr_pool_cleanup_register(r->pool, task, forget_request, apr_pool_cleanup_null);
     ap_run_pre_read_request(r, c);
     status = read_request(r, task);
     if (status == OK) {
@@ -181,12 +171,12 @@ h2a_request_process(h2a_task *task)
     ap_pass_brigade(c->output_filters, bb);
 }
 
-apr_interval_time_t
-h2a_request_timeout(const request_rec *r)
+int
+h2a_request_timeout(const server_rec *s, ap_conf_vector_t *config)
 {
-    const int setting = h2a_config(r->per_dir_config, H2A_STREAM_TIMEOUT);
+    const int setting = h2a_config(config, H2A_STREAM_TIMEOUT);
 
-    return setting ? apr_time_from_msec(setting) : r->server->timeout;
+    return setting ? setting : H2A_MSEC(s->timeout);
 }
 
 static void
@@ -208,7 +198,7 @@ static int
 fixups(request_rec *r)
 {
     if (h2a_task_get(r->connection) && !r->main) {
-        apr_socket_timeout_set(ap_get_conn_socket(r->connection), h2a_request_timeout(r));
+        set_timeout(r);
         send_early_hints(r);
     }
     return DECLINED;

@@ -1,5 +1,6 @@
 /* An HTTP/2 connection on the loop: the engine between a link and its tasks. */
 #include "task.h"
+#include "timers.h"
 
 #include <netinet/tcp.h>
 
@@ -43,7 +44,7 @@ log_line(void *user, h2ws_log_level level, const char *line)
     static const int levels[] = {APLOG_DEBUG, APLOG_INFO, APLOG_WARNING, APLOG_ERR};
     const h2a_session *session = user;
 
-    ap_log_cserror(APLOG_MARK, levels[level], 0, session->c, session->server, "%s", line);
+    h2a_log(APLOG_MARK, levels[level], 0, session->c, session->server, "%s", line);
 }
 
 static void
@@ -67,12 +68,10 @@ configure(h2a_session *session)
         set(session, H2WS_OPT_MAX_DATA_FRAME, h2a_config(config, H2A_MAX_DATA_FRAME));
     }
     set(session, H2WS_OPT_MAX_HEADER_LIST, H2A_MAX(65536, 8 * longest_line));
-    set(session, H2WS_OPT_HEADER_TIMEOUT, apr_time_as_msec(s->timeout));
-    set(session, H2WS_OPT_IDLE_TIMEOUT, apr_time_as_msec(s->timeout));
-    set(session, H2WS_OPT_SEND_TIMEOUT, apr_time_as_msec(s->timeout));
-    /* The worker times its reads, so that mod_reqtimeout applies and the client gets a 408. */
-    set(session, H2WS_OPT_BODY_TIMEOUT, 0);
+    set(session, H2WS_OPT_PADDING, (1 << h2a_config(config, H2A_PADDING)) - 1);
+    set(session, H2WS_OPT_MAX_FLOW_ERRORS, h2a_config(config, H2A_MAX_STREAM_ERRORS));
     set(session, H2WS_OPT_TRACE, APLOG_CS_IS_LEVEL(session->c, s, APLOG_DEBUG));
+    h2a_time_connection(session->engine, H2A_MSEC(s->timeout), session->stream_timeout);
 }
 
 static bool
@@ -87,11 +86,8 @@ pull_events(h2a_session *session)
             h2a_task_update(event.user);
             continue;
         }
-        if (!session->served) {
-            session->served = true;
-            set(session, H2WS_OPT_IDLE_TIMEOUT,
-                H2A_MAX(1, apr_time_as_msec(session->server->keep_alive_timeout)));
-        }
+        h2a_time_request(session->engine, event.stream,
+                         H2A_MSEC(session->server->keep_alive_timeout));
         h2a_task_open(session, event.stream, event.head);
     }
     return any;
@@ -101,16 +97,16 @@ static apr_size_t
 pull_output(h2a_session *session, char *buffer)
 {
     apr_size_t size = 0, before;
+    h2ws_gap gap;
 
     do {
-        h2ws_gap gap;
-
         before = size;
         size += h2ws_conn_output(session->engine, buffer + size, session->batch - size, &gap);
         if (gap.size) {
-            size += h2ws_conn_fill(session->engine, h2a_task_fill(gap.user, gap.data, gap.size));
+            size +=
+                h2ws_conn_fill(session->engine, h2a_response_fill(gap.user, gap.data, gap.size));
         }
-    } while (pull_events(session) || size > before);
+    } while (pull_events(session) || size > before || gap.size);
     return size;
 }
 
@@ -167,15 +163,22 @@ drive(h2a_session *session)
     h2ws_conn *engine = session->engine;
     h2a_link *link = session->link;
     const char *data;
-    apr_size_t size = h2a_link_read(link, APR_SIZE_MAX, &data);
+    apr_size_t size;
     bool sent_all;
 
+    if (session->c->aborted) {
+        h2a_session_drop(session);
+    }
+    size = h2a_link_read(link, APR_SIZE_MAX, &data);
     if (size) {
         h2ws_conn_feed(engine, data, size);
     }
     follow_phase(session);
     if (h2ws_conn_deadline(engine) <= h2a_loop.now) {
         h2ws_conn_expire(engine);
+    }
+    if (session->queue_due <= h2a_loop.now) {
+        h2a_task_expire_queue(session);
     }
     pull_events(session);
     sent_all = send_output(session);
@@ -185,7 +188,7 @@ drive(h2a_session *session)
     /* The tasks asked for this turn again, but all that they did has been dealt with. */
     h2a_ring_remove(&link->job);
     h2a_link_wait(link, sent_all ? APR_POLLIN : APR_POLLIN | APR_POLLOUT,
-                  h2ws_conn_deadline(engine));
+                  H2A_MIN(h2ws_conn_deadline(engine), session->queue_due));
     return true;
 }
 
@@ -203,6 +206,9 @@ run(h2a_job *job)
         pull_events(session);
         h2ws_conn_free(session->engine);
         session->engine = NULL;
+        h2a_lock();
+        session->loan.source = -1;
+        h2a_unlock();
     }
     /* In some versions, mod_ssl frees at close_notify what running requests still read. */
     if (h2a_link_finish(link, session->references == 1)) {
@@ -227,12 +233,15 @@ arrive(h2a_job *job)
     configure(session);
     if (session->refusal != H2WS_NO_ERROR) {
         h2ws_conn_abort(session->engine, session->refusal);
+    } else if (session->first_line.size) {
+        h2ws_conn_feed(session->engine, session->first_line.data, session->first_line.size);
     }
     h2a_link_start(link, session, run);
+    ap_set_core_module_config(session->c->conn_config, session->loan.socket);
 }
 
 void
-h2a_session_open(conn_rec *c, h2ws_error refusal)
+h2a_session_open(conn_rec *c, h2ws_error refusal, h2ws_text first_line)
 {
     const int unsent = UNSENT_IN_SOCKET;
     h2a_session *session = apr_pcalloc(c->pool, sizeof(*session));
@@ -248,7 +257,12 @@ h2a_session_open(conn_rec *c, h2ws_error refusal)
     session->references = 1;
     session->batch = LEAST_BATCH;
     session->refusal = refusal;
+    session->first_line = first_line;
+    session->queue_due = H2WS_NEVER;
+    session->stream_timeout =
+        h2a_request_timeout(session->server, session->server->lookup_defaults);
     h2a_ring_init(&session->share.waiting);
+    h2a_loan_init_master(&session->loan, c, link->fd);
     link->timeout = apr_time_as_msec(session->server->timeout);
     link->owner = session;
     link->job.run = arrive;
@@ -263,10 +277,32 @@ h2a_session_touch(h2a_session *session)
     }
 }
 
+/* As on the host alone, the client gets not another byte. */
+void
+h2a_session_drop(h2a_session *session)
+{
+    if (session->engine) {
+        h2ws_conn_abort(session->engine, H2WS_NO_ERROR);
+        session->link->ended = session->link->broken = true;
+    }
+}
+
+static void
+destroy(h2a_job *job)
+{
+    conn_rec *c = H2A_OWNER(job, h2a_session, end)->c;
+
+    h2a_worker_bind(c);
+    h2a_detach_destroy(c);
+}
+
 void
 h2a_session_release(h2a_session *session)
 {
     if (--session->references == 0) {
-        h2a_detach_destroy(session->c);
+        session->end.run = destroy;
+        h2a_lock();
+        h2a_workers_chore(H2A_LANE_POOLS, &session->end);
+        h2a_unlock();
     }
 }

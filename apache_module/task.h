@@ -5,7 +5,7 @@
  * connection and its pool, the loop owns the engine's stream, and the two meet in `shared`, under
  * h2a_lock(). Only heap memory and descriptors cross; no bucket does. After `done` the loop owns
  * everything. When the stream has ended too, it releases the handle, and a worker destroys the
- * pool, which writes the access log.
+ * pool, which writes the access log. If descriptors are short, that does not wait for the stream.
  */
 #ifndef H2A_TASK_H
 #define H2A_TASK_H
@@ -17,13 +17,16 @@ typedef struct {
     int status;
     apr_array_header_t *fields; /* of h2ws_field */
     int timeout, ping, drain, max_message;
+    bool relayed; /* a 101 whose backend goes to the loop */
 } h2a_head;
+
+typedef struct h2a_file h2a_file;
 
 /* A piece of the response: a head, a range of a file, or `data`. */
 typedef struct h2a_chunk {
     struct h2a_chunk *next;
     const h2a_head *head;
-    int fd;
+    h2a_file *file;
     apr_off_t offset, size;
     char data[];
 } h2a_chunk;
@@ -36,6 +39,7 @@ typedef struct {
 /* How the response ends. */
 typedef struct {
     bool known;
+    bool timed_out;               /* the latest read of the request's body did */
     h2ws_error error;             /* unless H2WS_NO_ERROR, the stream is reset */
     apr_array_header_t *trailers; /* of h2ws_field, or NULL */
 } h2a_ending;
@@ -45,8 +49,11 @@ struct h2a_task {
     h2a_session *session;
     const h2ws_head *head;
     apr_time_t arrived;
+    uint64_t queued_at; /* the same, on the loop's clock */
     unsigned id;
     apr_size_t buffer_limit; /* for each queue of body bytes */
+
+    atomic_int references; /* the loop's, and that of the worker that destroys the pool */
 
     /* The loop's. */
     h2ws_stream *stream;
@@ -55,6 +62,9 @@ struct h2a_task {
     bool answered;   /* the engine has the whole response, or wants no more of it */
     bool upgraded;   /* it has the 101 */
     bool input_over; /* it has no more input */
+    bool unheard;    /* output came that the stream could not take */
+    bool waiting;    /* the request is done, and counts as H2A_FOR_RESPONSE */
+    bool retired;    /* its pool has gone to a worker, to be destroyed */
     bool relaying;   /* tunnel.c has the task, and the next two */
     h2a_buffer held; /* from the backend */
     uint64_t silent_since;
@@ -76,6 +86,8 @@ struct h2a_task {
     /* The worker's. */
     conn_rec *c;
     request_rec *r;
+    h2a_loan loan;
+    apr_file_t *own_file; /* r->filename, which is closed when the handler has returned */
     h2a_chunks staged;
     h2a_ending ending;
     h2a_link *backend; /* of a proxied WebSocket */
@@ -83,22 +95,51 @@ struct h2a_task {
     bool prompt; /* the handler flushes before it blocks, and returns as the response ends */
 };
 
-/* The loop's side. */
+/* chunks.c */
+h2a_chunk *h2a_chunks_add(h2a_chunks *chunks, apr_size_t size, h2a_file *file);
+void h2a_chunks_move(h2a_chunks *to, h2a_chunks *from);
+/* These three are the loop's. */
+void h2a_chunks_advance(h2a_chunks *chunks, apr_off_t size);
+void h2a_chunks_drop(h2a_chunks *chunks);
+bool h2a_chunks_have_file(const h2a_chunks *chunks);
+
+/* file.c. A worker opens one, on a duplicate of `fd`; NULL if there is none to spare. */
+h2a_file *h2a_file_open(h2a_task *task, int fd, apr_off_t offset);
+/* The loop's. After APR_EAGAIN the stream may be paused: it is resumed when the bytes have come. */
+apr_status_t h2a_file_read(h2a_file *file, uint8_t *data, apr_size_t *size);
+void h2a_file_close(h2a_file *file);
+
+/* task.c: the loop's side. */
 void h2a_task_open(h2a_session *session, h2ws_stream *stream, const h2ws_head *head);
 void h2a_task_update(h2a_task *task);
-/* Copies offered bytes into a gap, and returns how many. */
-apr_size_t h2a_task_fill(h2a_task *task, uint8_t *data, apr_size_t size);
 void h2a_task_finish(h2a_task *task);
+/* Answers 503 to the requests that have waited too long for a worker, and sets `queue_due`. */
+void h2a_task_expire_queue(h2a_session *session);
 
-/* The worker's side. Each fails with APR_ECONNABORTED once the stream is cut. */
-h2a_chunk *h2a_task_stage(h2a_task *task, apr_size_t size, int fd);
+/* response.c: the loop tells the engine what the worker has sent. */
+void h2a_response_offer(h2a_task *task, h2a_chunks *fresh, const h2a_ending *ending);
+/* For a WebSocket request, whose answer cannot be offered. */
+void h2a_response_write(h2a_task *task);
+void h2a_response_end(h2a_task *task, const h2a_ending *ending);
+/* Copies offered bytes into a gap, and returns how many. */
+apr_size_t h2a_response_fill(h2a_task *task, uint8_t *data, apr_size_t size);
+/* Answers in the handler's place. False if a response has begun. */
+bool h2a_response_overrule(h2a_task *task, int status);
+
+/* handover.c: the worker's side. Each fails with APR_ECONNABORTED once the stream is cut. */
+h2a_chunk *h2a_task_stage(h2a_task *task, apr_size_t size, h2a_file *file);
+/* Ends the response with an error, unless it has an ending. */
+void h2a_task_fail(h2a_task *task, h2ws_error error);
 /* Passes on what is staged, and the ending if known. May wait until the loop has room. */
 apr_status_t h2a_task_send(h2a_task *task);
 /* Moves all waiting input to `bytes`; else APR_EOF, APR_EAGAIN (timeout 0) or APR_TIMEUP. */
 apr_status_t h2a_task_receive(h2a_task *task, apr_interval_time_t timeout, h2a_buffer *bytes);
 /* Names the socket that the worker is about to block on, or -1 afterwards. */
 apr_status_t h2a_task_block_on(h2a_task *task, int fd);
-/* With the lock: the worker's last touch. */
+/* Once the body has been read to its end. */
+const h2ws_head *h2a_task_trailers(h2a_task *task);
+/* With the lock: the worker's first and last touch. */
+void h2a_task_start(h2a_job *work);
 void h2a_task_done(h2a_job *work);
 
 /* The request that answers, after any internal redirects. */

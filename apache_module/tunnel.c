@@ -3,13 +3,17 @@
 
 /* ---- Over HTTP/2 ---- */
 
-/* Returns how many bytes are dealt with. After a reset they are discarded. */
+/* Returns how many bytes are dealt with. Those that have no reader any more are discarded. */
 static apr_size_t
 write_stream(h2a_task *task, const char *data, apr_size_t size)
 {
     ptrdiff_t taken = h2ws_stream_write(task->stream, data, size);
 
-    return taken == H2WS_AGAIN ? 0 : taken < 0 ? size : (apr_size_t)taken;
+    if (taken >= 0 || taken == H2WS_AGAIN) {
+        return H2A_MAX(taken, 0);
+    }
+    h2a_link_abandon(task->backend);
+    return size;
 }
 
 static void
@@ -23,7 +27,12 @@ to_client(h2a_task *task)
     if (held->size) {
         h2a_buffer_drop(held, write_stream(task, held->memory + held->start, held->size));
     }
-    if (!held->size && backend->readable) {
+    if (h2ws_stream_closed(task->stream)) {
+        h2a_link_abandon(backend);
+    }
+    if (backend->abandoned) {
+        h2a_link_discard(backend);
+    } else if (!held->size && backend->readable) {
         /* Without room, a little is read all the same: only a short write earns an event. */
         size = h2ws_stream_info(task->stream, H2WS_INFO_ROOM);
         size = h2a_link_read(backend, H2A_MAX(size, 4096), &data);
@@ -83,8 +92,8 @@ h2a_tunnel_relay(h2a_task *task)
     }
     deadline = task->silent_since + backend->timeout;
     if (!task->input_over && h2a_loop.now >= deadline) {
-        ap_log_rerror(APLOG_MARK, APLOG_INFO, APR_TIMEUP, task->r,
-                      "closing a silent WebSocket; see ProxyTimeout and H2WSPing");
+        h2a_log(APLOG_MARK, APLOG_INFO, APR_TIMEUP, task->session->c, task->session->server,
+                "closing a silent WebSocket; see ProxyTimeout and H2WSPing");
         h2ws_stream_time_out(task->stream);
         task->input_over = true;
     }
@@ -94,6 +103,7 @@ h2a_tunnel_relay(h2a_task *task)
     }
     h2a_buffer_drop(&task->held, task->held.size);
     h2ws_stream_end(task->stream, NULL, 0);
+    h2a_link_abandon(backend);
     if (h2a_link_finish(backend, true)) {
         h2a_task_finish(task);
     }
@@ -133,6 +143,10 @@ forward(pair_t *pair, h2a_link *from, h2a_link *to)
     if (!h2a_link_flush(to)) {
         return;
     }
+    if (from->abandoned) {
+        h2a_link_discard(from);
+        return;
+    }
     size = h2a_link_read(from, APR_SIZE_MAX, &data);
     if (size) {
         h2a_link_write(to, data, size);
@@ -161,6 +175,7 @@ destroy_pair(h2a_job *job)
     conn_rec *c = H2A_OWNER(job, pair_t, job)->r->connection;
 
     h2a_worker_bind(c);
+    ap_set_core_module_config(c->conn_config, h2a_socket_create(c));
     h2a_detach_destroy(c);
 }
 
@@ -175,6 +190,9 @@ run_pair(h2a_job *job)
     if (!pair->over) {
         forward(pair, client, backend);
         forward(pair, backend, client);
+        if (client->broken) {
+            h2a_link_abandon(backend);
+        }
         deadline = pair_deadline(pair);
         pair->over = (pair->half_close ? client->ended && backend->ended
                                        : client->ended || backend->ended) ||
@@ -186,11 +204,12 @@ run_pair(h2a_job *job)
             return;
         }
     }
+    h2a_link_abandon(backend);
     closed = h2a_link_finish(backend, true);
     if (h2a_link_finish(client, true) && closed) {
         pair->job.run = destroy_pair;
         h2a_lock();
-        h2a_workers_chore(&pair->job);
+        h2a_workers_chore(H2A_LANE_WEBSOCKET, &pair->job);
         h2a_unlock();
     }
 }

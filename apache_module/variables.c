@@ -88,6 +88,7 @@ h2a_variables_record(h2a_task *task)
 {
     const h2ws_stream *stream = task->stream;
     request_rec *r = h2a_final_request(task->r);
+    const h2ws_cause cause = h2ws_stream_info(stream, H2WS_INFO_CAUSE);
     uint64_t in = h2ws_stream_info(stream, H2WS_INFO_HEAD_IN);
     uint64_t body = h2ws_stream_info(stream, H2WS_INFO_BYTES_OUT);
 
@@ -106,6 +107,10 @@ h2a_variables_record(h2a_task *task)
         /* mod_logio's own filter counts what a worker reads. */
         in += h2ws_stream_info(stream, H2WS_INFO_BYTES_IN);
     }
+    /* For %X: the client did not take all of the response. */
+    task->c->aborted |= h2ws_stream_closed(stream) && cause != H2WS_CAUSE_COMPLETE &&
+                        cause != H2WS_CAUSE_HOST_RESET && !task->upgraded &&
+                        !task->ending.timed_out;
     if (task->overruled) {
         r->status = task->overruled;
         r->bytes_sent = 0;

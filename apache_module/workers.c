@@ -7,22 +7,22 @@
  */
 #include "task.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 #include <mpm_common.h>
 
 #define TICK 2
 #define DEFAULT_IDLE apr_time_from_sec(10)
-/* What a browser could run at once on HTTP/1.1. */
-#define BASIC_SHARE 6
+/* Enough to keep a log busy. More would only wait for it, ahead of the lines of requests. */
+#define WEBSOCKET_THREADS 4
+/* A connection whose log lines are this far behind starts no request. */
+#define MOST_UNLOGGED 1024
 
 typedef struct {
     h2a_job idle;
     h2a_waiter waiter;
     apr_pool_t *pool;
     apr_thread_t *thread;
-    apr_socket_t *socket;
     uint64_t counted_in; /* the tick in which it counts as running, or 0 */
 } worker_t;
 
@@ -30,36 +30,79 @@ static _Thread_local worker_t *self;
 
 /* Constant. */
 static apr_threadattr_t *attributes;
-static apr_os_sock_t unconnected;
 static apr_interval_time_t idle_limit;
-static int least, most, parallel;
+static int least, most, most_threads, parallel;
 
 /* Under the lock. */
-static h2a_job turns, chores, idle;
+static struct lane {
+    h2a_job chores;
+    int running, most;
+} lanes[H2A_LANES];
+static h2a_job turns, idle;
 static int threads, busy, running, starting;
 static uint64_t tick = 1;
 static worker_t *exited; /* joined by the next one to exit */
 static h2a_waiter *joiner;
+
+/* What is left is for one request of each connection. */
+static bool
+is_full(void)
+{
+    return busy >= most - most / 8;
+}
+
+static void
+count_busy(int change)
+{
+    const bool was_full = is_full();
+
+    busy += change;
+    if (is_full() != was_full) {
+        h2a_siblings_set_full(!was_full);
+    }
+}
 
 /*
  * A connection may take half of what others have left of three quarters of the pool. The rest is
  * for those that run little or nothing, so a few stalled connections cannot starve the others.
  */
 static bool
-may_start(const h2a_share *share)
+has_threads(const h2a_share *share)
 {
     if (share->running == 0) {
         return busy < most;
     }
-    if (share->running < BASIC_SHARE) {
-        return busy < most - most / 8;
+    if (share->running < H2A_BASIC_SHARE) {
+        return !is_full();
     }
     return share->running < most - most / 4 - busy;
+}
+
+static bool
+may_start(const h2a_share *share)
+{
+    return has_threads(share) && share->unlogged < MOST_UNLOGGED &&
+           h2a_limits_allow_download(share->downloads);
+}
+
+static struct lane *
+next_lane(void)
+{
+    for (struct lane *lane = lanes; lane < lanes + H2A_LANES; lane++) {
+        if (h2a_ring_first(&lane->chores) && lane->running < lane->most) {
+            return lane;
+        }
+    }
+    return NULL;
 }
 
 static h2a_share *
 next_share(void)
 {
+    /* As on HTTP/1.1, a log that takes no more lines stops requests once it holds all threads. */
+    if (h2a_ring_first(&lanes[H2A_LANE_POOLS].chores)) {
+        return NULL;
+    }
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a ring has no NULL in it. */
     for (h2a_job *turn = turns.next; busy < most && turn != &turns; turn = turn->next) {
         h2a_share *share = H2A_OWNER(turn, h2a_share, turn);
@@ -74,7 +117,7 @@ next_share(void)
 bool
 h2a_workers_backlog(void)
 {
-    return h2a_ring_first(&chores) || next_share();
+    return next_lane() || next_share();
 }
 
 void
@@ -94,9 +137,9 @@ h2a_workers_withdraw(h2a_share *share, h2a_job *request)
 }
 
 void
-h2a_workers_chore(h2a_job *chore)
+h2a_workers_chore(h2a_lane lane, h2a_job *chore)
 {
-    h2a_ring_append(&chores, chore);
+    h2a_ring_append(&lanes[lane].chores, chore);
 }
 
 static void *APR_THREAD_FUNC work(apr_thread_t *thread, void *data);
@@ -111,7 +154,6 @@ spawn(void)
 
     worker->pool = pool;
     sem_init(&worker->waiter.semaphore, 0, 0);
-    apr_os_sock_put(&worker->socket, &unconnected, pool);
     rv = ap_thread_create(&worker->thread, attributes, work, worker, pool);
     if (rv == APR_SUCCESS) {
         threads++;
@@ -119,10 +161,10 @@ spawn(void)
     } else {
         apr_pool_destroy(pool);
         if (!failing) {
-            ap_log_error(APLOG_MARK, APLOG_ERR, rv, ap_server_conf,
-                         "cannot start worker %d, so requests wait: raise the limit on threads "
-                         "(ulimit -u, TasksMax) or lower H2MaxWorkers",
-                         threads + 1);
+            h2a_log(APLOG_MARK, APLOG_ERR, rv, NULL, NULL,
+                    "cannot start worker %d, so requests wait: raise the limit on threads "
+                    "(ulimit -u, TasksMax) or lower H2MaxWorkers",
+                    threads + 1);
         }
     }
     failing = rv != APR_SUCCESS;
@@ -141,7 +183,7 @@ start_another(void)
         h2a_ring_remove(&worker->idle);
         h2a_wake(&worker->waiter);
         starting++;
-    } else if (threads <= most) { /* one more than requests can take, for chores */
+    } else if (threads < most_threads) {
         spawn();
     }
 }
@@ -149,11 +191,18 @@ start_another(void)
 void
 h2a_workers_dispatch(uint64_t now)
 {
+    static atomic_long logged;
+
     if (now >= tick + TICK) {
         tick = now;
         running = 0;
     }
     start_another();
+    if (is_full() && h2a_ring_first(&turns) && !next_share() && h2a_log_is_due(&logged)) {
+        h2a_log(APLOG_MARK, APLOG_WARNING, 0, NULL, NULL,
+                "requests wait, as %d of this child's %d workers are busy: raise H2MaxWorkers",
+                busy, most);
+    }
 }
 
 static void
@@ -186,7 +235,6 @@ void
 h2a_worker_bind(conn_rec *c)
 {
     c->current_thread = self->thread;
-    ap_set_core_module_config(c->conn_config, self->socket);
 }
 
 static void
@@ -204,12 +252,17 @@ run(h2a_job *job)
 static bool
 run_next(void)
 {
-    h2a_job *job = h2a_ring_first(&chores);
+    struct lane *lane = next_lane();
     h2a_share *share;
+    h2a_job *job;
 
-    if (job) {
+    if (lane) {
+        job = lane->chores.next;
         h2a_ring_remove(job);
+        lane->running++;
         run(job);
+        lane->running--;
+        h2a_loop_nudge();
         return true;
     }
     share = next_share();
@@ -221,9 +274,11 @@ run_next(void)
     h2a_ring_append(&turns, &share->turn);
     h2a_workers_withdraw(share, job);
     share->running++;
-    busy++;
+    share->started_at = tick;
+    count_busy(1);
+    h2a_task_start(job);
     run(job);
-    busy--;
+    count_busy(-1);
     share->running--;
     h2a_task_done(job);
     return true;
@@ -290,14 +345,20 @@ h2a_workers_init(server_rec *s)
     idle_limit = idle_setting ? apr_time_from_msec(idle_setting) : DEFAULT_IDLE;
     parallel = (int)H2A_MAX(1, sysconf(_SC_NPROCESSORS_ONLN) / 2);
     h2a_ring_init(&turns);
-    h2a_ring_init(&chores);
     h2a_ring_init(&idle);
+    lanes[H2A_LANE_FILES].most = H2A_MAX(most / 4, H2A_BASIC_SHARE);
+    lanes[H2A_LANE_POOLS].most = most;
+    lanes[H2A_LANE_WEBSOCKET].most = WEBSOCKET_THREADS;
+    most_threads = most;
+    for (struct lane *lane = lanes; lane < lanes + H2A_LANES; lane++) {
+        h2a_ring_init(&lane->chores);
+        most_threads += lane->most;
+    }
 
     if (rv == APR_SUCCESS && ap_thread_stacksize) {
         rv = apr_threadattr_stacksize_set(attributes, ap_thread_stacksize);
     }
-    unconnected = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    return unconnected < 0 ? errno : rv;
+    return rv;
 }
 
 void
