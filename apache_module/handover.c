@@ -103,7 +103,10 @@ h2a_task_trailers(h2a_task *task)
 void
 h2a_task_start(h2a_job *work)
 {
-    h2a_loan_take(&H2A_OWNER(work, h2a_task, shared.work)->session->loan);
+    h2a_master_loan *master = &H2A_OWNER(work, h2a_task, shared.work)->session->master;
+
+    master->users++;
+    h2a_master_lend(master);
 }
 
 void
@@ -111,7 +114,7 @@ h2a_task_done(h2a_job *work)
 {
     h2a_task *task = H2A_OWNER(work, h2a_task, shared.work);
 
-    h2a_loan_return(&task->session->loan);
+    task->session->master.users--;
     task->shared.notify = -1;
     task->shared.done = true;
     publish(task);

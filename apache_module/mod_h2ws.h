@@ -331,28 +331,33 @@ bool h2a_limits_allow_download(int downloads);
 
 /* ---- socket.c ---- */
 
-/* A conn_rec's socket, which has a descriptor only while it has users. */
+/* A conn_rec's socket, and the descriptor that it has for now. */
 typedef struct {
     apr_socket_t *socket;
     h2a_use use;
-    int source; /* what it gets a duplicate of, or -1 */
-    int lent;   /* that duplicate, or -1 */
-    int users;
+    int lent;    /* or -1 */
     bool closed; /* by a module */
 } h2a_loan;
 
+/* A client connection's. All but h2a_master_init() need the lock. */
+typedef struct {
+    h2a_loan loan;
+    int source; /* the link's descriptor, or -1 once that may be closed */
+    int users;  /* the jobs that run other modules' code for this connection */
+} h2a_master_loan;
+
 apr_status_t h2a_socket_child_init(void);
-/* A socket with no descriptor. */
-apr_socket_t *h2a_socket_create(conn_rec *c);
-/* Gives a secondary connection its socket. */
-void h2a_loan_init_stream(h2a_loan *loan, conn_rec *c);
-void h2a_loan_init_master(h2a_loan *loan, conn_rec *c, int fd);
-/* A master's loan needs the lock for the next four. */
-void h2a_loan_take(h2a_loan *loan);
-/* Becomes a user, of the descriptor if there is one. */
-void h2a_loan_join(h2a_loan *loan);
-void h2a_loan_return(h2a_loan *loan);
+void h2a_socket_worker_exit(void);
+/* A socket with no descriptor. Its timeout can be set only if it is `timed`. */
+apr_socket_t *h2a_socket_create(conn_rec *c, bool timed);
 bool h2a_loan_is_closed(h2a_loan *loan);
+/* A worker's: gives a secondary connection its socket, with a descriptor until the second call. */
+void h2a_stream_lend(h2a_loan *loan, conn_rec *c, bool timed);
+void h2a_stream_reclaim(h2a_loan *loan);
+void h2a_master_init(h2a_master_loan *master, conn_rec *c, int fd);
+void h2a_master_lend(h2a_master_loan *master);
+/* Does nothing while there are users. */
+void h2a_master_reclaim(h2a_master_loan *master);
 
 /* ---- workers.c ---- */
 
@@ -401,7 +406,7 @@ typedef struct {
     h2a_link *link;
     h2ws_conn *engine;
     h2a_share share; /* under the lock, as is the next */
-    h2a_loan loan;
+    h2a_master_loan master;
     h2a_job end;
     h2ws_text first_line; /* of the preface, if it was read before the link was taken */
     uint64_t queue_due;   /* when to look for requests that have waited too long for a worker */
@@ -411,6 +416,7 @@ typedef struct {
     apr_size_t batch; /* the most output to pull for one write */
     h2a_phase phase;
     h2ws_error refusal;
+    bool any_done; /* a request has left its worker since the last turn */
 } h2a_session;
 
 /* From the MPM's thread. Unless `refusal` is H2WS_NO_ERROR, the client gets only that GOAWAY. */

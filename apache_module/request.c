@@ -3,6 +3,12 @@
 
 #include <mod_core.h>
 
+static bool
+has_input(const h2ws_head *head)
+{
+    return head->has_body || head->websocket;
+}
+
 static conn_rec *
 create_connection(h2a_task *task)
 {
@@ -33,7 +39,6 @@ create_connection(h2a_task *task)
     *conn = (h2a_conn){.c = c, .task = task, .score = h2a_conn_get(master)->score};
     ap_set_module_config(c->conn_config, &h2ws_module, conn);
     h2a_worker_bind(c);
-    h2a_loan_init_stream(&task->loan, c);
     ap_add_input_filter_handle(h2a_input_handle, NULL, NULL, c);
     ap_add_output_filter_handle(h2a_output_handle, NULL, NULL, c);
     return c;
@@ -46,13 +51,13 @@ h2a_request_run(h2a_job *job)
     conn_rec *c = task->c = create_connection(task);
     int status;
 
-    h2a_loan_take(&task->loan);
+    h2a_stream_lend(&task->loan, c, has_input(task->head));
     status = ap_run_pre_connection(c, task->loan.socket);
     if (status == OK || status == DONE) {
         ap_run_process_connection(c);
     }
     h2a_task_fail(task, h2a_loan_is_closed(&task->loan) ? H2WS_CANCEL : H2WS_INTERNAL_ERROR);
-    h2a_loan_return(&task->loan);
+    h2a_stream_reclaim(&task->loan);
     if (task->own_file) {
         apr_file_close(task->own_file);
     }
@@ -100,11 +105,16 @@ read_fields(request_rec *r, const h2a_task *task)
     return OK;
 }
 
+/* For the input filter, which reads it back after mod_reqtimeout has had its say. */
 static void
 set_timeout(const request_rec *r)
 {
-    apr_socket_timeout_set(ap_get_conn_socket(r->connection),
-                           apr_time_from_msec(h2a_request_timeout(r->server, r->per_dir_config)));
+    const h2a_task *task = h2a_task_get(r->connection);
+
+    if (has_input(task->head)) {
+        apr_socket_timeout_set(task->loan.socket, apr_time_from_msec(h2a_request_timeout(
+                                                      r->server, r->per_dir_config)));
+    }
 }
 
 static int

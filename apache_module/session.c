@@ -185,6 +185,13 @@ drive(h2a_session *session)
     if (link->ended || session->phase == H2A_STOPPING || h2ws_conn_finished(engine)) {
         return false;
     }
+    /* Once a turn, since a busy connection would lend and reclaim for each request. */
+    if (session->any_done) {
+        session->any_done = false;
+        h2a_lock();
+        h2a_master_reclaim(&session->master);
+        h2a_unlock();
+    }
     /* The tasks asked for this turn again, but all that they did has been dealt with. */
     h2a_ring_remove(&link->job);
     h2a_link_wait(link, sent_all ? APR_POLLIN : APR_POLLIN | APR_POLLOUT,
@@ -207,7 +214,7 @@ run(h2a_job *job)
         h2ws_conn_free(session->engine);
         session->engine = NULL;
         h2a_lock();
-        session->loan.source = -1;
+        session->master.source = -1;
         h2a_unlock();
     }
     /* In some versions, mod_ssl frees at close_notify what running requests still read. */
@@ -237,7 +244,7 @@ arrive(h2a_job *job)
         h2ws_conn_feed(session->engine, session->first_line.data, session->first_line.size);
     }
     h2a_link_start(link, session, run);
-    ap_set_core_module_config(session->c->conn_config, session->loan.socket);
+    ap_set_core_module_config(session->c->conn_config, session->master.loan.socket);
 }
 
 void
@@ -262,7 +269,7 @@ h2a_session_open(conn_rec *c, h2ws_error refusal, h2ws_text first_line)
     session->stream_timeout =
         h2a_request_timeout(session->server, session->server->lookup_defaults);
     h2a_ring_init(&session->share.waiting);
-    h2a_loan_init_master(&session->loan, c, link->fd);
+    h2a_master_init(&session->master, c, link->fd);
     link->timeout = apr_time_as_msec(session->server->timeout);
     link->owner = session;
     link->job.run = arrive;

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 static apr_os_sock_t unconnected;
+static _Thread_local int spare = -1; /* what a worker lends to each of its requests in turn */
 
 apr_status_t
 h2a_socket_child_init(void)
@@ -28,28 +29,18 @@ set_descriptor(apr_socket_t *socket, apr_os_sock_t fd)
 }
 
 apr_socket_t *
-h2a_socket_create(conn_rec *c)
+h2a_socket_create(conn_rec *c, bool timed)
 {
     apr_socket_t *socket = NULL;
 
-    /* APR needs a descriptor to set the first timeout, and none for later ones. */
     apr_os_sock_put(&socket, &unconnected, c->pool);
-    apr_socket_timeout_set(socket, c->base_server->timeout);
+    /* APR needs a descriptor and two system calls for the first timeout, and none for later ones.
+     */
+    if (timed) {
+        apr_socket_timeout_set(socket, c->base_server->timeout);
+    }
     set_descriptor(socket, -1);
     return socket;
-}
-
-void
-h2a_loan_init_stream(h2a_loan *loan, conn_rec *c)
-{
-    *loan = (h2a_loan){h2a_socket_create(c), H2A_FOR_STREAM, .source = unconnected, .lent = -1};
-    ap_set_core_module_config(c->conn_config, loan->socket);
-}
-
-void
-h2a_loan_init_master(h2a_loan *loan, conn_rec *c, int fd)
-{
-    *loan = (h2a_loan){h2a_socket_create(c), H2A_FOR_MASTER, .source = fd, .lent = -1};
 }
 
 bool
@@ -65,29 +56,71 @@ h2a_loan_is_closed(h2a_loan *loan)
     return loan->closed;
 }
 
-void
-h2a_loan_join(h2a_loan *loan)
+static void
+lend(h2a_loan *loan, int fd)
 {
-    loan->users++;
+    loan->lent = fd;
+    set_descriptor(loan->socket, fd);
 }
 
-void
-h2a_loan_take(h2a_loan *loan)
+/* Returns the descriptor, or -1 if there is none any more. */
+static int
+reclaim(h2a_loan *loan)
 {
-    h2a_loan_join(loan);
-    if (loan->lent < 0 && loan->source >= 0 && !loan->closed) {
-        loan->lent = h2a_limits_duplicate(loan->use, loan->source);
-        set_descriptor(loan->socket, loan->lent);
+    const int fd = h2a_loan_is_closed(loan) ? -1 : loan->lent;
+
+    lend(loan, -1);
+    return fd;
+}
+
+static void
+discard(h2a_use use, int fd)
+{
+    if (fd >= 0) {
+        close(fd);
+        h2a_limits_uncount(use);
     }
 }
 
 void
-h2a_loan_return(h2a_loan *loan)
+h2a_stream_lend(h2a_loan *loan, conn_rec *c, bool timed)
 {
-    if (--loan->users == 0 && !h2a_loan_is_closed(loan) && loan->lent >= 0) {
-        set_descriptor(loan->socket, -1);
-        close(loan->lent);
-        h2a_limits_uncount(loan->use);
-        loan->lent = -1;
+    *loan = (h2a_loan){h2a_socket_create(c, timed), .use = H2A_FOR_STREAM};
+    lend(loan, spare >= 0 ? spare : h2a_limits_duplicate(loan->use, unconnected));
+    ap_set_core_module_config(c->conn_config, loan->socket);
+}
+
+void
+h2a_stream_reclaim(h2a_loan *loan)
+{
+    spare = reclaim(loan);
+}
+
+void
+h2a_socket_worker_exit(void)
+{
+    discard(H2A_FOR_STREAM, spare);
+}
+
+void
+h2a_master_init(h2a_master_loan *master, conn_rec *c, int fd)
+{
+    *master =
+        (h2a_master_loan){{h2a_socket_create(c, true), H2A_FOR_MASTER, .lent = -1}, .source = fd};
+}
+
+void
+h2a_master_lend(h2a_master_loan *master)
+{
+    if (master->loan.lent < 0 && master->source >= 0 && !master->loan.closed) {
+        lend(&master->loan, h2a_limits_duplicate(H2A_FOR_MASTER, master->source));
+    }
+}
+
+void
+h2a_master_reclaim(h2a_master_loan *master)
+{
+    if (master->users == 0) {
+        discard(H2A_FOR_MASTER, reclaim(&master->loan));
     }
 }

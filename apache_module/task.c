@@ -115,7 +115,7 @@ exchange(h2a_task *task, h2a_chunks *fresh, h2a_ending *ending)
         /* It fails only if the pipe is full of earlier notices. */
         (void)!write(task->shared.notify, "", 1);
     }
-    dropped = h2a_loan_is_closed(&task->session->loan);
+    dropped = h2a_loan_is_closed(&task->session->master.loan);
     *ending = task->shared.ending;
     if (!task->sending.first || ending->known) {
         news |= task->shared.output.weight >= task->buffer_limit;
@@ -125,6 +125,7 @@ exchange(h2a_task *task, h2a_chunks *fresh, h2a_ending *ending)
         h2a_wake(task->shared.waiter);
     }
     h2a_unlock();
+    task->session->any_done |= done;
     if (dropped) {
         h2a_session_drop(task->session);
     }
@@ -151,7 +152,8 @@ destroy_pool(h2a_job *job)
     apr_pool_destroy(task->c->pool);
     h2a_lock();
     task->session->share.unlogged--;
-    h2a_loan_return(&task->session->loan);
+    task->session->master.users--;
+    h2a_master_reclaim(&task->session->master);
     h2a_unlock();
     release(task);
 }
@@ -174,7 +176,7 @@ retire(h2a_task *task)
     task->shared.work.run = destroy_pool;
     h2a_lock();
     task->session->share.unlogged++;
-    h2a_loan_join(&task->session->loan);
+    task->session->master.users++;
     h2a_workers_chore(task->upgraded ? H2A_LANE_WEBSOCKET : H2A_LANE_POOLS, &task->shared.work);
     h2a_unlock();
 }

@@ -175,7 +175,7 @@ destroy_pair(h2a_job *job)
     conn_rec *c = H2A_OWNER(job, pair_t, job)->r->connection;
 
     h2a_worker_bind(c);
-    ap_set_core_module_config(c->conn_config, h2a_socket_create(c));
+    ap_set_core_module_config(c->conn_config, h2a_socket_create(c, true));
     h2a_detach_destroy(c);
 }
 

@@ -329,6 +329,7 @@ work(apr_thread_t *thread, void *data)
     threads--;
     h2a_wake(joiner);
     h2a_unlock();
+    h2a_socket_worker_exit();
     bury(previous);
     apr_thread_exit(thread, APR_SUCCESS);
     return NULL;
