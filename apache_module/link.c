@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define READ_SIZE 65536
@@ -168,6 +169,7 @@ transmit(h2a_link *link, const char *data, apr_size_t size)
     }
     if (sent > 0 || !link->unsent.size) {
         link->deadline = h2a_loop.now + (link->abandoned ? H2WS_BACKEND_PATIENCE : link->timeout);
+        link->undelivered = INT_MAX;
     }
     if (sent < 0 && (link->broken || errno != EAGAIN)) {
         link->broken = true;
@@ -196,6 +198,12 @@ put_encoded(h2a_link *link)
 static void
 encode(h2a_link *link, apr_bucket *b)
 {
+    static const struct ap_logconf quiet = {NULL, APLOG_EMERG};
+
+    /* mod_ssl's lines about a connection's end name their server, so they cannot be diverted. */
+    if (link->ended || AP_BUCKET_IS_EOC(b)) {
+        link->c->log = &quiet;
+    }
     APR_BRIGADE_INSERT_TAIL(link->bb, b);
     if (ap_pass_brigade(link->output, link->bb) != APR_SUCCESS) {
         link->broken = true;
@@ -214,12 +222,30 @@ h2a_link_write(h2a_link *link, const char *data, apr_size_t size)
     }
 }
 
+/* A slow backend can take long over what the socket holds, and closing could cost it that. */
+static void
+check_delivery(h2a_link *link)
+{
+    int undelivered = 0;
+
+    link->check_at = h2a_loop.now + H2WS_BACKEND_CHECK;
+    ioctl(link->fd, TIOCOUTQ, &undelivered);
+    if (undelivered < link->undelivered) {
+        link->deadline =
+            h2a_loop.now + (link->shut && !undelivered ? H2WS_LINGER : H2WS_BACKEND_PATIENCE);
+    }
+    link->undelivered = undelivered;
+}
+
 bool
 h2a_link_flush(h2a_link *link)
 {
     h2a_buffer *unsent = &link->unsent;
 
-    if (unsent->size && (link->writable || link->broken || link->abandoned)) {
+    if (link->abandoned && h2a_loop.now >= link->check_at) {
+        check_delivery(link);
+    }
+    if (unsent->size && (link->writable || link->broken)) {
         h2a_buffer_drop(unsent, transmit(link, unsent->memory + unsent->start, unsent->size));
     }
     if (unsent->size && h2a_loop.now >= link->deadline) {
@@ -323,8 +349,8 @@ h2a_link_wait(h2a_link *link, apr_int16_t events, uint64_t deadline)
         events |= APR_POLLOUT;
         deadline = H2A_MIN(deadline, link->deadline);
     }
-    if (link->abandoned && link->unsent.size) {
-        deadline = H2A_MIN(deadline, h2a_loop.now + H2WS_BACKEND_RETRY);
+    if (link->abandoned) {
+        deadline = H2A_MIN(deadline, link->check_at);
     }
     if (h2a_loop.now < link->resume_at) {
         events &= ~APR_POLLIN;
@@ -339,6 +365,8 @@ h2a_link_abandon(h2a_link *link)
     if (!link->abandoned) {
         link->abandoned = true;
         link->deadline = h2a_loop.now + H2WS_BACKEND_PATIENCE;
+        link->check_at = h2a_loop.now + H2WS_BACKEND_CHECK;
+        link->undelivered = INT_MAX;
     }
 }
 
@@ -380,6 +408,7 @@ h2a_link_finish(h2a_link *link, bool close_notify)
     if (flushed && !(link->closing && link->shut)) {
         h2a_link_shutdown(link);
         link->deadline = h2a_loop.now + H2WS_LINGER;
+        link->undelivered = INT_MAX;
     }
     link->closing = true;
 

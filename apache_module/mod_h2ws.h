@@ -274,6 +274,8 @@ struct h2a_link {
     uint64_t timeout;       /* the socket's, in milliseconds */
     uint64_t deadline;      /* for a blocked write, or for lingering */
     uint64_t resume_at;     /* when discarding may go on */
+    uint64_t check_at;      /* when to ask an abandoned socket again */
+    int undelivered;        /* what it said; INT_MAX after a write, which is progress */
     bool readable, writable;
     bool ended;  /* nothing more can be read */
     bool broken; /* nothing more can be written */

@@ -10,7 +10,7 @@
 #include <mpm_common.h>
 #include <unixd.h>
 
-/* How long a full child leaves a client to one that has room, and to one that is yet to start. */
+/* How long a full child waits for one with room to take a client, and for a new one to start. */
 #define FOR_SIBLING apr_time_from_msec(100)
 #define FOR_NEW_CHILD apr_time_from_sec(3)
 #define NAP apr_time_from_msec(2)
@@ -24,6 +24,7 @@ typedef struct {
 
 typedef struct {
     atomic_bool stopping; /* the parent retired a child, and not for a restart */
+    atomic_uint accepted; /* clients, by all children */
     sibling_t slots[];
 } family_t;
 
@@ -140,30 +141,36 @@ static bool
 steps_back(void)
 {
     static apr_time_t since, latest;
+    static unsigned accepted;
     const census_t census = take_census();
     const apr_time_t now = apr_time_now();
 
-    if (now > latest + FOR_SIBLING) {
+    if (accepted != family->accepted || now > latest + FOR_SIBLING || !census.with_room) {
+        accepted = family->accepted;
         since = now;
     }
     latest = now;
-    if (!census.with_room && may_grow(&census)) {
-        mark_not_accepting(true);
-        since = now;
-        return now < census.last_filled + FOR_NEW_CHILD;
+    if (census.with_room) {
+        return now < since + FOR_SIBLING;
     }
-    if (census.with_room && now < since + FOR_SIBLING) {
-        return true;
-    }
-    since = now;
-    return false;
+    h2a_lock();
+    mark_not_accepting(full && may_grow(&census));
+    h2a_unlock();
+    return may_grow(&census) && now < census.last_filled + FOR_NEW_CHILD;
 }
 
 static apr_status_t
 accept_unless_full(void **socket, ap_listen_rec *listener, apr_pool_t *p)
 {
+    static atomic_long logged;
+
     if (!full || !steps_back()) {
         return ap_unixd_accept(socket, listener, p);
+    }
+    if (h2a_log_is_due(&logged)) {
+        h2a_log(APLOG_MARK, APLOG_WARNING, 0, NULL, NULL,
+                "leaving new clients to other children, as this one's workers are busy: "
+                "raise H2MaxWorkers");
     }
     /* The MPM calls again at once while the client waits. */
     apr_sleep(NAP);
@@ -191,6 +198,17 @@ h2a_siblings_set_full(bool is_full)
             at->accept_func = accept_unless_full;
         }
     }
+}
+
+static int
+count_client(conn_rec *c, void *socket)
+{
+    const h2a_conn *conn = h2a_conn_get(c);
+
+    if (conn && conn->client) {
+        family->accepted++;
+    }
+    return DECLINED;
 }
 
 /* ---- An old child gives way ---- */
@@ -239,5 +257,6 @@ h2a_siblings_rank(void)
 void
 h2a_siblings_hooks(void)
 {
+    ap_hook_pre_connection(count_client, NULL, NULL, APR_HOOK_FIRST);
     ap_hook_monitor(monitor, NULL, NULL, APR_HOOK_MIDDLE);
 }

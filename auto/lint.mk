@@ -2,7 +2,7 @@
 TIDY_FLAGS = -std=gnu11 -Iengine
 
 tidy/ngx_module/%: TIDY_FLAGS += $(addprefix -isystem ,$(NGINX_INCLUDES))
-tidy/apache_module/%: TIDY_FLAGS += -D_GNU_SOURCE \
+tidy/apache_module/% tidy/tests/hosts/%: TIDY_FLAGS += -D_GNU_SOURCE \
     $(addprefix -isystem ,$(shell $(APXS) -q INCLUDEDIR) $(shell $(APXS) -q APR_INCLUDEDIR))
 
 tidy/%: %

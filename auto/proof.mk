@@ -8,12 +8,12 @@ FUZZ_SECONDS ?= 1200
 
 PROOF_FLAGS = -std=c11 -Iengine -O1 -g $(WARNINGS) -fsanitize=address,undefined \
     -fno-sanitize-recover=all -fno-omit-frame-pointer
-PROOF_HEADERS = $(ENGINE_HEADERS) $(wildcard tests/sim/*.h tests/fuzz/*.h)
+PROOF_HEADERS = $(ENGINE_HEADERS) $(wildcard tests/sim/*.h tests/fuzz/*.h *_module/*timers.h)
 PROOF_LIBS = -lnghttp2 -lcrypto
 
 # Both kinds of program share the tests' objects. Only the engine gives the fuzzer coverage.
 sim_objects = $(patsubst %,$(SIM)/tests/sim/%.o,support $(1))
-SIM_OBJECTS = $(call sim_objects,seeds wire ws_wire observer link host body messages probe audit sim)
+SIM_OBJECTS = $(call sim_objects,seeds wire ws_wire observer link host body messages probe silence audit sim)
 TUNNEL_OBJECTS = $(call sim_objects,wire ws_wire ws_peer tunnel)
 PROPERTY_OBJECTS = $(sort $(TUNNEL_OBJECTS) $(call sim_objects,seeds tunnel_property))
 SIM_ENGINE = $(ENGINE_SOURCES:%.c=$(SIM)/%.o)

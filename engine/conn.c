@@ -149,7 +149,14 @@ h2ws_conn_lost(h2ws_conn *c)
 bool
 h2ws_conn_idle(const h2ws_conn *c)
 {
-    return hw_list_empty(&c->streams);
+    const h2ws_stream *s;
+
+    HW_EACH_STREAM (c, s) {
+        if (!hw_stream_is_withheld(s)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 bool

@@ -274,7 +274,10 @@ H2WS_API void h2ws_conn_write_closed(h2ws_conn *conn);
 /* Reading met the end or failed, or the host gives up. Every stream closes. */
 H2WS_API void h2ws_conn_lost(h2ws_conn *conn);
 
-/* True while no stream is open, counting released ones that still drain. */
+/*
+ * True while no stream is open. Released ones that still drain count, but not a request that is
+ * kept from the host until its END_STREAM.
+ */
 H2WS_API bool h2ws_conn_idle(const h2ws_conn *conn);
 
 /*
@@ -356,7 +359,7 @@ H2WS_API int h2ws_stream_end(h2ws_stream *stream, const h2ws_field *trailers, si
  */
 H2WS_API ptrdiff_t h2ws_stream_peek(h2ws_stream *stream, const uint8_t **data);
 #define H2WS_BACKEND_PATIENCE 5000 /* close a backend that takes nothing for so many ms */
-#define H2WS_BACKEND_RETRY 500     /* try it this often: a socket does not signal little room */
+#define H2WS_BACKEND_CHECK 500     /* ask the socket this often what it has yet to deliver */
 #define H2WS_DISCARD_SIZE 65536    /* after discarding so many bytes, */
 #define H2WS_DISCARD_PAUSE 10      /* leave its output unread for so many ms */
 

@@ -43,6 +43,13 @@ hw_true_cause(const h2ws_stream *s, h2ws_cause cause)
     return s->timed_out && by_host ? H2WS_CAUSE_TIMEOUT : cause;
 }
 
+/* A request with a length of 0, which the host is not shown before its END_STREAM. */
+static inline bool
+hw_stream_is_withheld(const h2ws_stream *s)
+{
+    return !s->held && !s->released && !s->events;
+}
+
 static inline bool
 hw_stream_may_write(const h2ws_stream *s)
 {

@@ -51,7 +51,7 @@ static void
 expire_unseen(h2ws_stream *s, uint64_t now)
 {
     h2ws_conn *c = s->conn;
-    bool withheld = !s->events;
+    bool withheld = hw_stream_is_withheld(s);
     uint32_t timeout = withheld ? hw_withheld_timeout(s) : c->options[H2WS_OPT_HEADER_TIMEOUT];
 
     if (!timeout || !hw_due(c, s->arrived_at + timeout, now)) {

@@ -6,33 +6,56 @@
 
 struct ngx_http_h2ws_linger_s {
     ngx_event_t timer;
-    off_t sent;         /* to the backend, */
-    ngx_msec_t sent_at; /* and when that last grew */
-    size_t discarded;   /* since the timer last fired */
+    ngx_msec_t progress_at;
+    off_t sent;       /* to the backend's socket, when that was last looked at */
+    int undelivered;  /* and what the socket held then */
+    size_t discarded; /* since the timer last fired */
+    unsigned over : 1;
 };
 
-/* Lets nginx relay again, in both directions, or tells it that the backend has timed out. */
+/* A slow backend can take long over what the socket holds, and closing could cost it that. */
+static void
+ngx_http_h2ws_check_delivery(ngx_http_h2ws_linger_t *linger, ngx_connection_t *backend)
+{
+    int undelivered = 0;
+
+    (void)ioctl(backend->fd, TIOCOUTQ, &undelivered);
+
+    if (backend->sent != linger->sent || undelivered < linger->undelivered) {
+        linger->progress_at = ngx_current_msec;
+    }
+
+    linger->sent = backend->sent;
+    linger->undelivered = undelivered;
+}
+
+/* Lets nginx relay again, or has it end the request. */
 static void
 ngx_http_h2ws_linger_handler(ngx_event_t *timer)
 {
-    ngx_connection_t *fc = timer->data;
-    ngx_http_h2ws_stream_t *s = (ngx_http_h2ws_stream_t *)fc;
+    ngx_http_h2ws_stream_t *s = timer->data;
+    ngx_http_h2ws_linger_t *linger = s->linger;
     ngx_connection_t *backend = s->upstream->peer.connection;
+    ngx_msec_t idle;
 
     if (backend == NULL) {
         return;
     }
 
-    s->linger->discarded = 0;
-    s->write.ready = 1;
-    backend->write->ready = 1;
+    ngx_http_h2ws_check_delivery(linger, backend);
+    idle = ngx_current_msec - linger->progress_at;
 
-    if (!s->lingering && ngx_current_msec - s->linger->sent_at >= H2WS_BACKEND_PATIENCE) {
+    if (s->lingering && linger->undelivered == 0) {
+        linger->over = idle >= H2WS_LINGER;
+
+    } else if (idle >= H2WS_BACKEND_PATIENCE) {
         backend->write->timedout = 1;
     }
 
-    ngx_post_event(fc->write, &ngx_posted_events);
-    ngx_post_event(backend->write, &ngx_posted_events);
+    linger->discarded = 0;
+    s->write.ready = 1;
+    ngx_post_event(s->fake.write, &ngx_posted_events);
+    ngx_post_event(s->fake.read, &ngx_posted_events);
 }
 
 static ngx_http_h2ws_linger_t *
@@ -40,8 +63,8 @@ ngx_http_h2ws_get_linger(ngx_http_h2ws_stream_t *s)
 {
     if (s->linger == NULL && (s->linger = ngx_palloc(s->request->pool, sizeof(*s->linger)))) {
         *s->linger = (ngx_http_h2ws_linger_t){
-            .timer = {.data = &s->fake, .handler = ngx_http_h2ws_linger_handler, .log = &s->log},
-            .sent_at = ngx_current_msec,
+            .timer = {.data = s, .handler = ngx_http_h2ws_linger_handler, .log = &s->log},
+            .progress_at = ngx_current_msec,
         };
     }
 
@@ -87,12 +110,11 @@ ngx_http_h2ws_await_backend(ngx_http_h2ws_stream_t *s)
     }
 
     if (s->lingering) {
-        return s->read.timer_set;
+        return s->linger == NULL || !s->linger->over;
     }
 
     if (u->from_client.pos == u->from_client.last) {
         s->lingering = 1;
-        ngx_add_timer(&s->read, H2WS_LINGER);
         return ngx_http_h2ws_shutdown_socket(backend) == NGX_OK;
     }
 
@@ -103,10 +125,9 @@ ngx_http_h2ws_await_backend(ngx_http_h2ws_stream_t *s)
 ngx_int_t
 ngx_http_h2ws_watch_backend(ngx_http_h2ws_stream_t *s)
 {
-    ngx_connection_t *backend = s->upstream->peer.connection;
     ngx_http_h2ws_linger_t *linger;
 
-    if (backend == NULL || s->lingering || !(s->closed || s->input_ended || s->linger)) {
+    if (!s->closed && !s->input_ended && s->linger == NULL) {
         return NGX_OK;
     }
 
@@ -116,13 +137,8 @@ ngx_http_h2ws_watch_backend(ngx_http_h2ws_stream_t *s)
         return NGX_ERROR;
     }
 
-    if (linger->sent != backend->sent) {
-        linger->sent = backend->sent;
-        linger->sent_at = ngx_current_msec;
-    }
-
     if (!linger->timer.timer_set) {
-        ngx_event_add_timer(&linger->timer, H2WS_BACKEND_RETRY);
+        ngx_event_add_timer(&linger->timer, H2WS_BACKEND_CHECK);
     }
 
     return NGX_OK;

@@ -90,8 +90,7 @@ ngx_http_h2ws_relay(ngx_event_t *ev)
         return;
     }
 
-    /* Only lingering sets that timer. And the end is worth reading again after any event. */
-    fc->read->timedout = 0;
+    /* The end is worth reading again after any event. */
     fc->read->ready |= s->input_ended;
 
     (c == fc ? ngx_http_h2ws_request_handler : ngx_http_h2ws_upstream_handler)(ev);

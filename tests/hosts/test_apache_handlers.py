@@ -67,6 +67,7 @@ def test_a_handler_that_leaves_no_response_gets_500(host, client, script):
     host.expect_log("no valid status line")
     stream = client.get(f"/cgi/{script}")
     assert (stream.status, stream.ended, stream.error) == (500, True, None)
+    assert host.wait_log(script, "access.log")[0].endswith('" 500 -')
 
 
 @cgi()
@@ -159,12 +160,77 @@ def test_response_trailers(client, backend):
     assert response.frames[-1].flags == h2.END_HEADERS | h2.END_STREAM
 
 
-@configure(apache='CustomLog @dir@/trailers.log "%{X-Sum}^ti"')
-def test_request_trailers(host, client):
+declared = pytest.mark.parametrize("size, fields", [
+    (4, []), (0, [("content-length", "0")]), (4, [("content-length", "4")]),
+    (200000, [("content-length", "200000")])], ids=["chunked", "empty", "declared", "large"])
+
+
+@configure(apache='MergeTrailers on\nCustomLog @dir@/trailers.log '
+                  '"%{X-Sum}^ti %{X-Sum}i %{Authorization}^ti %{Authorization}i %{Cookie}i"')
+@declared
+def test_request_trailers(host, client, size, fields):
+    stream = client.request("/app/sum", "POST", fields, end=False)
+    stream.send(pattern(size))
+    stream.send_trailers([("x-sum", "7"), ("authorization", "Basic eDp5"), ("cookie", "a=1")])
+    assert stream.wait().status == 200
+    assert host.wait_log(".", "trailers.log") == ["7 7 - - -"]
+
+
+@configure(apache='CustomLog @dir@/trailers.log "%{X-Sum}^ti %{X-Sum}i"')
+def test_request_trailers_are_not_merged_by_default(host, client):
     stream = client.request("/app/sum", "POST", body=b"body", end=False)
     stream.send_trailers([("x-sum", "7")])
     assert stream.wait().body == digest(b"body")
-    host.wait_log("^7$", "trailers.log")
+    assert host.wait_log(".", "trailers.log") == ["7 -"]
+
+
+@declared
+def test_trailers_obey_the_field_size_limit(host, client, backend, size, fields):
+    stream = client.request("/app/sum", "POST", fields, end=False)
+    stream.send(pattern(size))
+    stream.send_trailers([("x-sum", "7" * 3000)] * 3)
+    assert stream.wait().status == 400
+    assert all(visit.wait_gone().body is None for visit in backend.visits)
+    assert len(host.wait_log("Invalid argument.*AH0(1095|2608)")) == 1
+
+
+@configure(apache="LimitRequestFieldSize 1000")
+def test_repeated_fields_obey_the_field_size_limit_once_merged(client, backend):
+    others = [(f"x-{number}", "v" * 900) for number in range(3)]
+    assert client.get("/app/sum?fits", [("x-a", "v" * 496), *others, ("x-a", "v" * 497)]).ended
+    assert len("x-a: " + backend.visit("/app/sum?fits").headers["x-a"]) == 1000
+    assert client.get("/app/sum", [("x-a", "v" * 497), *others, ("x-a", "v" * 497)]).status == 431
+    assert client.get("/app/sum", authority="a" * 1000).status == 431
+
+
+@configure(apache="H2Padding 8")
+def test_h2padding(client):
+    streams = [client.get("/small.bin") for _ in range(20)]
+    assert all(stream.body == FILES["small.bin"] for stream in streams)
+    for kind in h2.HEADERS, h2.DATA:
+        assert len({len(frame.payload) - len(frame.content)
+                    for stream in streams for frame in stream.of(kind)}) > 5
+    assert client.get("/large.bin").body == FILES["large.bin"] and client.websocket().echo()
+
+
+@configure(apache="H2MaxStreamErrors 2")
+def test_h2maxstreamerrors(host, client):
+    for last in False, False, True:
+        stream = client.request("/app/manual")
+        stream.grant(h2.MAX_WINDOW)
+        if not last:
+            assert stream.wait().error == h2.FLOW_CONTROL_ERROR
+    client.wait_closed()
+    assert client.goaways == [(5, h2.ENHANCE_YOUR_CALM)]
+    assert len(host.wait_log("broke flow control on more than 2 streams")) == 1
+
+
+@configure(apache="H2MaxHeaderBlockLen 2000")
+def test_h2maxheaderblocklen(host, client, backend):
+    backend.routes["head"] = lambda visit: visit.respond(
+        fields=[("X-Long", "v" * int(visit.query["size"]))])
+    assert [client.get(f"/app/head?size={size}").status for size in (1500, 2000)] == [200, 500]
+    assert len(host.wait_log("head is over 2000 bytes")) == 1
 
 
 @configure(apache="H2EarlyHints on\nH2EarlyHint Link </a.css>;rel=preload")

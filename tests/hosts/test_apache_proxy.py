@@ -172,3 +172,47 @@ def test_a_stalled_http1_client_holds_the_backend_back(host, backend):
     host.assert_memory_within(before, 8 << 20)
     for offset in range(0, 30000000, 50000):
         assert websocket.receive() == (ws.BINARY, pattern(50000, offset))
+
+
+@pytest.mark.parametrize("route", [
+    "ProxyPass /few/ http://localhost:@backend@/ upgrade=websocket max=2 acquire=200",
+    "<Proxy balancer://few>\nBalancerMember ws://localhost:@backend@ max=2 acquire=200 retry=0\n"
+    "</Proxy>\nProxyPass /few/ balancer://few/"], ids=["worker", "balancer"])
+def test_max_counts_websockets_and_requests_alike(make_host, backend, open_websocket, route):
+    host = make_host(apache=dict(modules=MODULES, config=route)).start()
+    host.expect_log("all 2 connections to localhost", "AH01170")
+    client = host.connect()
+    assert all(client.get("/few/sum").status == 200 for _ in range(5))
+    first, second = (open_websocket(host, "/few/echo") for _ in range(2))
+    assert client.extended_connect("/few/echo").wait().status == 503
+    assert host.http1_websocket("/few/echo").status == client.get("/few/sum").status == 503
+    first.send_frame(ws.CLOSE, ws.code(1000))
+    host.clients[1].close()
+    host.wait_log('/few/echo .*" 101', "access.log")
+    assert open_websocket(host, "/few/echo").echo() and second.echo()
+
+
+@configure(apache="ProxyPass /one/ http://localhost:@backend@/ upgrade=websocket max=1")
+def test_without_acquire_a_request_waits_for_a_place_until_it_is_reset(host, client):
+    websocket = client.websocket("/one/echo")
+    cancelled, waiting = client.request("/one/sum?cancelled"), client.request("/one/sum")
+    client.idle(0.5)
+    cancelled.reset()
+    host.wait_log(r'cancelled .*" 499', "access.log")
+    assert waiting.status is None
+    websocket.reset()
+    assert waiting.wait().status == 200
+
+
+@pytest.mark.parametrize("config", [
+    "ProxyPass /way/ http://localhost:@backend@/ upgrade=other",
+    "ProxyPass /way/ ws://localhost:@backend@/ upgrade=other",
+    "ProxyPass /way/ ws://localhost:@backend@/\nRequestHeader unset Upgrade",
+    "ProxyPass /way/ ws://localhost:@backend@/\nSetEnv force-proxy-request-1.0 1"],
+    ids=["other", "ws-other", "unset", "http1.0"])
+def test_a_101_that_was_not_asked_for_opens_no_tunnel(make_host, backend, config):
+    host = make_host(apache=dict(modules=["headers", "env"], config=config)).start()
+    assert host.connect().extended_connect("/way/echo").wait().status == 502
+    assert host.http1_websocket("/way/echo").status == 502
+    assert not any("upgrade" in visit.headers for visit in backend.visits)
+    assert len(host.wait_log("Unexpected Upgrade", count=2)) == 2

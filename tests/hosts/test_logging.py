@@ -2,7 +2,7 @@
 import pytest
 
 from harness import h2, ws
-from harness.fixtures import configure
+from harness.fixtures import configure, only
 
 NAMES = ["stream_id", "end_reason", "ended_by", "ws_close_code", "ws_messages_in",
          "ws_messages_out", "ws_bytes_in", "ws_bytes_out"]
@@ -45,6 +45,29 @@ def test_a_download_that_is_cut_short(host, path, reason):
     who, end = CUTS[reason]
     end(host.connect(window=100, refill=False).request(path).wait_head())
     assert logged(host, path)[1:3] == [reason, who]
+
+
+@only("apache")
+@configure(apache='CustomLog @dir@/status.log "%U %X"')
+def test_an_abandoned_download_is_marked_as_aborted(host):
+    client = host.connect(window=100)
+    client.request("/large.bin").wait_head().reset()
+    client.get("/small.bin")
+    assert sorted(host.wait_log("^/", "status.log", 2)) == ["/large.bin X", "/small.bin -"]
+
+
+@configure(nginx="client_body_timeout 1s; location = /metrics { h2ws_status; }",
+           apache="<Location /metrics>\nSetHandler h2ws-status\n</Location>")
+@pytest.mark.parametrize("timer", [
+    pytest.param("own", marks=configure(apache="H2StreamTimeout 1")),
+    pytest.param("reqtimeout", marks=configure(apache=dict(
+        modules=["reqtimeout"], config="RequestReadTimeout body=1")))])
+def test_a_body_that_times_out_is_logged_and_counted(host, client, timer):
+    host.expect_log(r"AH01095: prefetch request body failed")
+    client.request("/app/sum", "POST", body=b"start", end=False).wait()
+    assert logged(host, "/app/sum")[1:3] == ["timeout", "server"]
+    page = client.get("/metrics").body
+    assert b'{limit="body_timeout"} 1\n' in page and b'{cause="timeout"} 1\n' in page
 
 
 def test_a_truncated_response(host, client, backend):

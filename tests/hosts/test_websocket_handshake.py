@@ -189,3 +189,17 @@ def test_websockets_that_fill_a_connection_send_the_client_to_another(client):
     client.wait(lambda: client.goaways and client.goaways[-1][0] != h2.MAX_ID, "the last GOAWAY")
     assert {error for _, error in client.goaways} == {h2.NO_ERROR}
     assert all(websocket.echo() for websocket in websockets)
+
+
+@configure(nginx="h2ws_max_message 1k;", apache="H2WSMaxMessage 1k")
+@pytest.mark.parametrize("early", [1, 100, 5008], ids=["a-byte", "begun", "whole"])
+def test_a_message_sent_before_the_101_obeys_the_size_limit(host, client, backend, early):
+    message = ws.frame(ws.BINARY, bytes(5000))
+    websocket = client.extended_connect("/ws/manual")
+    websocket.send(message[:early])
+    client.sync()
+    backend.visit("/ws/manual").upgrade()
+    websocket.wait_head().send(message[early:])
+    assert websocket.receive() == (ws.CLOSE, ws.code(1009))
+    assert backend.visit("/ws/manual").wait_frames(1) == [(ws.CLOSE, ws.code(1009))]
+    assert len(host.wait_log("message over 1024 bytes")) == 1

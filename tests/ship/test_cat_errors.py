@@ -106,6 +106,17 @@ def test_a_server_that_wants_a_client_certificate_is_a_tls_failure():
     assert status == 4 and "certificate required" in said
 
 
+@pytest.mark.parametrize("pattern, status, cause", [("*.example.test", 5, "did not choose h2"),
+                                                    ("w*.example.test", 4, "hostname mismatch")])
+def test_a_wildcard_must_be_a_whole_label(pattern, status, cause):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate(pattern))
+    with one_connection(lambda sock: discard(context.wrap_socket(sock, True))) as address:
+        got, _, said = cat("--cacert", certificate(pattern), "--connect", address,
+                           "wss://www.example.test/")
+    assert got == status and cause in said
+
+
 def test_tls_to_a_cleartext_port_is_named():
     with one_connection(saying(b"HTTP/1.1 400 Bad Request\r\n\r\n")) as address:
         status, _, said = cat(f"wss://{address}/")
@@ -128,6 +139,7 @@ def test_a_closed_port_is_named():
     ("", "give one URL"), ("URL URL", "give one URL"), ("--nonsense URL", "--help"),
     ("localhost/ws", "must start with wss://"), ("wss:///ws", "no host"),
     ("wss://localhost:65536/", "1 to 65535"), ("wss://localhost:http/", "1 to 65535"),
+    ("wss://.localhost/", "starts with a dot"),
     ("wss://[::1/", "IPv6"), ("wss://a:b@localhost/", "Authorization"),
     ("-H NoColon URL", "Name: value"), ("-H X(:a URL", "cannot hold"),
     ("-H X:a\r\nb URL", "line break"), ("-H Sec-WebSocket-Extensions:x URL", "extension"),

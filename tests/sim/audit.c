@@ -38,7 +38,7 @@ audit_reset(const handle *h, const watched *stream)
         excused |= stream->out.end && (h->released || websocket) &&
                    (!stream->in.end || stream->in.end > stream->out.end);
     else if (stream->reset_code == H2WS_REFUSED_STREAM)
-        excused = !h->known && (stream->over_limit || s->box.failures);
+        excused = !h->known && (stream->over_limit || s->box.failures || s->timed);
     else if (stream->reset_code == H2WS_CANCEL)
         excused |= websocket || h->exchange->kind == PUSH;
     else if (stream->reset_code != H2WS_INTERNAL_ERROR)

@@ -152,6 +152,7 @@ respond(handle *h)
         host_took(h, h2ws_stream_respond(h->stream, 103, fields, 1, 0), "103");
         return;
     }
+    module_response(h);
     x->status = x->kind == WEBSOCKET && one_in(6) ? 403 : 200;
     if (x->kind != WEBSOCKET || x->status != 200) {
         unsigned flags = plan_message(h, fields, &count, x->kind != HEAD_REQUEST);
@@ -170,11 +171,23 @@ respond(handle *h)
     h->readable |= h->socket != NO_SOCKET;
 }
 
+/* Returns whether it was paused. */
+static bool
+resume(handle *h)
+{
+    if (!h->paused)
+        return false;
+    h->paused = false;
+    h2ws_stream_pause(h->stream, false);
+    return true;
+}
+
 void
 host_release(handle *h)
 {
     bool finished = h->side->role == H2WS_SERVER && h->ended;
 
+    resume(h);
     h->gave_up |= !h->closed && !finished;
     h->released = ++sim->step;
     h->owed = h2ws_stream_release(h->stream);
@@ -201,7 +214,7 @@ plain_progress(handle *h)
 bool
 host_advance(handle *h)
 {
-    return h->stream && (h->socket ? messages_progress(h) : plain_progress(h));
+    return h->stream && (resume(h) || (h->socket ? messages_progress(h) : plain_progress(h)));
 }
 
 bool
@@ -301,6 +314,7 @@ take_request(side *s, const h2ws_event *event)
     handle *h = handle_start(s, &sim->exchanges[key], event->stream);
     const watched *stream = watched_of(h);
     h->request = event->head;
+    module_request(h);
     CHECK(stream && (state_of(stream) <= PEER_ENDED || s->write_closed),
           "the host got closed request %lu", key);
     CHECK(event->head->websocket == (h->exchange->kind == WEBSOCKET), "a wrong kind of request");
@@ -373,6 +387,13 @@ fill(side *s, const h2ws_gap *gap)
     size_t size = one_in(4) ? some_size(gap->size) : gap->size;
 
     CHECK(h->stream || h->owed, "a gap names a stream that owes nothing");
+    CHECK(!h->paused, "a gap names a paused stream");
+    if (h->stream && !sim->settling && one_in(10)) {
+        h->paused = true;
+        h2ws_stream_pause(h->stream, true);
+        tally("gaps left for later");
+        return 0;
+    }
     if (!sim->settling && one_in(sim->whim_odds * 4)) {
         h->gave_up = true;
         size = 0;
@@ -409,4 +430,20 @@ host_flush(side *s)
 {
     while (host_output(s, 2 * DEFAULT_FRAME))
         continue;
+}
+
+bool
+host_work(side *s)
+{
+    bool moved = host_events(s);
+
+    for (unsigned key = 0; key < sim->count; key++) {
+        handle *h = &sim->exchanges[key].ends[s->role];
+
+        for (; host_progress(h); moved = true)
+            audit_handles(s);
+    }
+    while (host_output(s, MAX_PIECE))
+        moved = true;
+    return moved;
 }

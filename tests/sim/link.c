@@ -32,7 +32,7 @@ add_setting(frame *f, unsigned id, uint32_t value)
 static void
 take_pushed(side *server, const frame *f)
 {
-    uint32_t size = (uint32_t)f->payload.size;
+    uint32_t size = (uint32_t)(f->payload.size + f->padding);
 
     if (f->type == DATA && size) {
         enqueue(server, frame_with_number(WINDOW_UPDATE, 0, size));
@@ -117,7 +117,7 @@ stage(side *to, frame *f)
 {
     if (f->type == HEADERS && sim->recode)
         frame_deflate(f, to->in.deflater);
-    if (one_in(8))
+    if (!f->padding && one_in(8))
         pad(to, f);
     frame_write(f, &to->in.staged);
     to->in.arriving = f;

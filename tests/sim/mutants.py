@@ -112,6 +112,15 @@ STREAM_RULES = {
               "if (!hw_stream_may_receive(s) || s->released)", "if (1)"),
         Fault("output goes on", "send.c", "c->write_closed || size <", "size <"),
     ],
+    "The client falls silent": [
+        Fault("a withheld request is not timed", "timer.c", "if (withheld) { time_out(s, false);",
+              "if (withheld) {"),
+        Fault("a shut window is not timed", "scheduler.c", "if (shut && !in_use) {", "if (0) {"),
+        Fault("a stalled WebSocket is not timed", "scheduler.c",
+              "hw_option(s, H2WS_OPT_TIME_STALLS)", "0"),
+        Fault("an idle connection is not timed", "goaway.c", "c->stage == HW_RUNNING && idle &&",
+              "0 &&"),
+    ],
     "A connection error occurs": [
         Fault("streams stay open", "goaway.c", "hw_stream_close(s, cause, error);",
               "if (!error) \\g<0>"),

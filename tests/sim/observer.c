@@ -225,7 +225,7 @@ static void
 message_output(observer *o, watched *s, const frame *f)
 {
     const char *status = frame_field(f, ":status");
-    int64_t size = (int64_t)f->payload.size;
+    int64_t size = (int64_t)(f->payload.size + f->padding);
 
     CHECK(!s->out.end, "%s: a frame follows END_STREAM on stream %u", o->name, s->id);
     if (f->type == PUSH_PROMISE) {
@@ -234,13 +234,14 @@ message_output(observer *o, watched *s, const frame *f)
     }
     if (f->type == DATA) {
         CHECK(s->out.head, "%s: DATA comes before the head of stream %u", o->name, s->id);
-        CHECK(size || f->flags & END_STREAM, "%s: empty DATA on stream %u", o->name, s->id);
+        CHECK(f->payload.size || f->flags & END_STREAM, "%s: empty DATA on stream %u", o->name,
+              s->id);
         CHECK(size <= DEFAULT_FRAME, "%s: an oversize frame on stream %u", o->name, s->id);
         CHECK(size == 0 || (size <= o->send_window && size <= send_window(o, s)),
               "%s: stream %u overdraws a window", o->name, s->id);
         o->send_window -= size;
         s->out.credit -= size;
-        s->out.size += size;
+        s->out.size += f->payload.size;
     } else if (s->out.head) {
         CHECK(f->flags & END_STREAM && !status, "%s: a second head on stream %u", o->name, s->id);
     } else if (!status || status[0] != '1') {

@@ -27,7 +27,8 @@ side_start(h2ws_role role)
     link_start(s);
 
     s->strict = one_in(4);
-    s->timed = one_in(8);
+    s->module = role == H2WS_SERVER && !sim->push && one_in(4) ? PICK(NGINX, APACHE) : NO_MODULE;
+    s->timed = s->module || one_in(8);
     s->max_window = PICK(DEFAULT_WINDOW, 1 << 21);
     h2ws_conn_set(s->conn, H2WS_OPT_STRICT, s->strict);
     h2ws_conn_set(s->conn, H2WS_OPT_TRACE, one_in(16));
@@ -35,7 +36,10 @@ side_start(h2ws_role role)
     h2ws_conn_set(s->conn, H2WS_OPT_WINDOW, PICK(DEFAULT_WINDOW, DEFAULT_WINDOW, 100000));
     h2ws_conn_set(s->conn, H2WS_OPT_MAX_WINDOW, s->max_window);
     h2ws_conn_set(s->conn, H2WS_OPT_MAX_DATA_FRAME, PICK(DEFAULT_FRAME, DEFAULT_FRAME, 1000));
-    for (size_t i = 0; i < COUNT(timeouts); i++)
+    h2ws_conn_set(s->conn, H2WS_OPT_PADDING, PICK(0, 0, 0, 3, 255));
+    if (s->module)
+        module_connection(s);
+    for (size_t i = 0; i < COUNT(timeouts) && !s->module; i++)
         h2ws_conn_set(s->conn, timeouts[i], s->timed && one_in(2) ? 500 + below(20000) : 0);
     h2ws_conn_set(s->conn, H2WS_OPT_MAX_REQUESTS, one_in(16) ? some_size(10) : 0);
     s->box.fail_odds = one_in(10) ? PICK(10, 60, 300) : 0;
@@ -144,15 +148,7 @@ work(side *s)
     const side *peer = s->peer;
     bool moved = link_deliver(s, MAX_PIECE);
 
-    moved |= host_events(s);
-    for (unsigned key = 0; key < sim->count; key++) {
-        handle *h = &sim->exchanges[key].ends[s->role];
-
-        for (; host_progress(h); moved = true)
-            audit_handles(s);
-    }
-    while (host_output(s, MAX_PIECE))
-        moved = true;
+    moved |= host_work(s);
     if (moved || !s->conn || s->lost)
         return moved;
 
@@ -239,7 +235,9 @@ run_seed(void)
 
     for (size_t steps = crowded ? 3000 : below(600); steps; steps--)
         random_step(&chance);
-    if (!one_in(10)) {
+    if (sim->sides[H2WS_SERVER].module) {
+        fall_silent(&sim->sides[H2WS_SERVER]);
+    } else if (!one_in(10)) {
         settle(&chance);
         audit_end(&sim->sides[H2WS_SERVER]);
         audit_end(&sim->sides[H2WS_CLIENT]);

@@ -6,6 +6,7 @@
  *   probe.c                      frames that a correct peer never sends, and the due answers
  *   observer.c                   what may be on the wire
  *   audit.c                      what the host was told, against what was on the wire
+ *   silence.c                    the modules' timers, against a client that falls silent
  *   sim.c                        one run
  */
 #ifndef SIM_H
@@ -22,6 +23,7 @@ typedef struct exchange exchange;
 
 typedef enum { PLAIN, HEAD_REQUEST, PUSH, WEBSOCKET } exchange_kind;
 typedef enum { NO_SOCKET, ENDPOINT, TUNNEL } socket_use;
+typedef enum { NO_MODULE, NGINX, APACHE } module_kind;
 
 /* A host's record of one stream. Times are steps, and 0 is "not yet". */
 typedef struct {
@@ -34,6 +36,8 @@ typedef struct {
     bool owed;       /* released while offered bytes were still to be filled in */
     bool gave_up;    /* the host reset it, released it unfinished, or broke its length */
     bool timed;      /* a timeout is set on it */
+    bool paused;     /* at a gap */
+    bool proxied;    /* as its module tells the engine */
     uint64_t closed; /* when the engine first said so */
     uint64_t released;
 
@@ -78,6 +82,7 @@ struct side {
     observer watch;
     inbox in;
     uint32_t max_window;
+    module_kind module; /* whose timers it has */
     bool strict, timed;
     bool write_closed, lost, aborted, shut_down;
 };
@@ -104,6 +109,7 @@ bool host_output(side *s, size_t size);
 void host_flush(side *s);
 bool host_advance(handle *h);  /* takes the next proper step; false if it must wait */
 bool host_progress(handle *h); /* the same, or releases a stream that is done */
+bool host_work(side *s);       /* events, each stream, output; false if there was nothing to do */
 void host_whim(handle *h);
 void host_release(handle *h);
 bool host_took(handle *h, ptrdiff_t result, const char *call);
@@ -133,6 +139,12 @@ void link_stop(side *to);
 /* probe.c */
 void probe(side *s);
 void probe_connection_credit(side *s);
+
+/* silence.c */
+void module_connection(side *s);
+void module_request(handle *h);
+void module_response(handle *h);
+void fall_silent(side *server);
 
 /* audit.c */
 handle *handle_of(side *s, const watched *stream);

@@ -191,6 +191,20 @@ well_formed(uint8_t type, uint32_t id, size_t size)
 }
 
 static void
+add_payload(frame *f, uint8_t flags, const uint8_t *data, size_t size)
+{
+    if (flags & PADDED) {
+        CHECK(size && data[0] < size, "more padding than the frame holds");
+        f->flags &= ~PADDED;
+        f->padding = 1 + *data++;
+        size -= f->padding;
+        for (size_t i = 1; i < f->padding; i++)
+            CHECK(data[size + i - 1] == 0, "padding that is not zero");
+    }
+    bytes_add(&f->payload, data, size);
+}
+
+static void
 finish_frame(reader *r)
 {
     uint8_t type = r->partial.data[3], flags = r->partial.data[4];
@@ -205,7 +219,7 @@ finish_frame(reader *r)
         f = frame_new(type, flags, id);
         f->begun = r->begun;
     }
-    bytes_add(&f->payload, r->partial.data + FRAME_HEADER, size);
+    add_payload(f, flags, r->partial.data + FRAME_HEADER, size);
     r->partial.size = 0;
     r->block = NULL;
     if (f->type == HEADERS || f->type == PUSH_PROMISE) {

@@ -61,7 +61,7 @@ TEST_ONCE(both_kinds_of_reset_share_one_budget_that_time_refills)
     tripped("resets");
 }
 
-TEST(handlers_of_reset_streams_make_new_requests_wait_and_none_is_refused)
+TEST(handlers_of_reset_streams_make_new_requests_wait)
 {
     server_with(H2WS_OPT_MAX_STREAMS, 2);
     get(1);
@@ -253,4 +253,17 @@ TEST_ONCE(hints_for_a_peer_that_does_not_read_are_left_out)
 
     equal(occurrences(frames, "103"), 16);
     same_text(strrchr(frames, ';'), "; HEADERS:1 END_STREAM " OK);
+}
+
+TEST(flow_control_errors_past_their_own_limit_end_the_connection)
+{
+    server_with(H2WS_OPT_MAX_FLOW_ERRORS, 2);
+    for (uint32_t id = 1; id <= 3; id += 2) {
+        feed("HEADERS:%u " POST "; WINDOW_UPDATE:%u %u", id, id, LARGEST);
+        sends("RST_STREAM:%u FLOW_CONTROL_ERROR", id);
+    }
+    pull_log();
+    feed("HEADERS:5 " POST "; WINDOW_UPDATE:5 %u", LARGEST);
+    ends_with(5, "ENHANCE_YOUR_CALM");
+    equal(occurrences(pull_log(), "broke flow control on more than 2 streams"), 1);
 }

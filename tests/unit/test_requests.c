@@ -218,6 +218,15 @@ TEST(request_trailers_end_the_body)
     head_is(1, POST);
 }
 
+TEST(trailers_that_only_a_head_may_carry_are_left_out)
+{
+    server();
+    post(1);
+    feed("HEADERS:1 END_STREAM [authorization: a][x-kept: 1][cache-control: a][cookie: a=1]"
+         "[expect: a][max-forwards: 1][pragma: a][proxy-authorization: a][range: a][te: trailers]");
+    same_text(head_text(h2ws_stream_trailers(stream(1))), "[x-kept: 1]");
+}
+
 TEST(malformed_trailers_cost_the_stream)
 {
     const char *rows[] = {"[x-t: 1]",

@@ -1,5 +1,5 @@
 /* Deadlines: a slow preface, head or body, a window held shut, and an idle connection. */
-#include "script.h"
+#include "tunnel.h"
 
 enum { MINUTE = 60 * SECOND, IDLE = 75 * SECOND };
 
@@ -214,6 +214,91 @@ TEST(a_window_opened_a_byte_at_a_time_does_not_hold_off_the_timeout)
         sends("DATA:1 #1");
         elapse(SECOND);
     }
+    sends("RST_STREAM:1 CANCEL");
+    equal(refusals("send_timeout"), 1);
+}
+
+TEST(a_length_of_zero_without_its_end_is_timed_though_the_host_times_bodies_itself)
+{
+    const uint64_t body_timeouts[] = {5 * SECOND, 0};
+
+    for (size_t i = 0; i < COUNT(body_timeouts); i++) {
+        server_with(H2WS_OPT_BODY_TIMEOUT, body_timeouts[i]);
+        feed("HEADERS:1 " POST "[content-length: 0]");
+        quiet_for((body_timeouts[i] ? body_timeouts[i] : MINUTE) - 1);
+        feed("DATA:1");
+        holds(h2ws_conn_idle(script.conn));
+        elapse(1);
+        sends("RST_STREAM:1 CANCEL");
+        events(NOTHING);
+        logged(INFO, "stream 1");
+        equal(refusals("body_timeout"), 1);
+        serves(3);
+    }
+}
+
+TEST(a_request_that_waits_for_a_handler_is_refused_after_the_header_timeout)
+{
+    server_with(H2WS_OPT_MAX_STREAMS, 1);
+    get(1);
+    feed("RST_STREAM:1 CANCEL; HEADERS:3 END_STREAM " GET);
+    events("CLOSED:1 peer_reset");
+    quiet_for(MINUTE - 1);
+    elapse(1);
+    sends("RST_STREAM:3 REFUSED_STREAM");
+    logged(WARN, "handlers");
+    release(1);
+    events(NOTHING);
+    serves(5);
+}
+
+TEST(a_noted_timeout_lets_the_response_out_and_is_its_cause)
+{
+    server();
+    post(1);
+    h2ws_stream_note_timeout(stream(1));
+    h2ws_stream_note_timeout(stream(1));
+    respond(1, 408, "", H2WS_NO_BODY);
+    sends("HEADERS:1 END_STREAM [:status: 408]");
+
+    char reason[H2WS_VARIABLE_SIZE];
+    h2ws_stream_variable(stream(1), 1, reason);
+    same_text(reason, "timeout");
+    release(1);
+    sends("RST_STREAM:1 NO_ERROR");
+    equal(refusals("body_timeout"), 1);
+    equal(metric("h2ws_streams_closed_total{cause=\"timeout\"}"), 1);
+}
+
+TEST(a_paused_stream_lets_others_pass_and_is_not_timed)
+{
+    server();
+    for (uint32_t id = 1; id <= 3; id += 2) {
+        get(id);
+        respond(id, 200, "", 0);
+        offer(id, 5);
+    }
+    h2ws_stream_pause(stream(1), true);
+    sends("HEADERS:1 " OK "; HEADERS:3 " OK "; DATA:3 #5");
+    quiet_for(60 * MINUTE);
+    h2ws_stream_pause(stream(1), false);
+    sends("DATA:1 #5");
+}
+
+TEST(a_stalled_websocket_is_timed_on_request_once_its_writer_waits_and_its_peer_is_silent)
+{
+    start(H2WS_SERVER);
+    set(H2WS_OPT_TIME_STALLS, 1);
+    greet("INITIAL_WINDOW_SIZE=0");
+    tunnel(1);
+    write_body(1, "(TEXT 'queued')");
+    quiet_for(10 * MINUTE);
+    holds(h2ws_stream_write(stream(1), BYTES("(BINARY #70000)")) < 70000);
+    for (int i = 0; i < 3; i++) {
+        feed("DATA:1 (TEXT 'talking')");
+        quiet_for(MINUTE - 1);
+    }
+    elapse(1);
     sends("RST_STREAM:1 CANCEL");
     equal(refusals("send_timeout"), 1);
 }

@@ -329,7 +329,7 @@ class Client:
             if frame.type == h2.HEADERS:
                 assert not stream.ended, f"{frame} follows END_STREAM"
                 self._block, self._block_ends = b"", bool(frame.flags & h2.END_STREAM)
-            self._block += frame.payload
+            self._block += frame.content
             if frame.flags & h2.END_HEADERS:
                 stream.on_fields([(name.decode("latin-1"), value.decode("latin-1"))
                                   for name, value in self.decoder.decode(self._block, raw=True)])
@@ -340,7 +340,7 @@ class Client:
         stream.ended = bool(frame.flags & h2.END_STREAM)
         stream.granted -= len(frame.payload)
         assert not frame.payload or self.window + stream.granted >= 0, f"{frame} overdraws"
-        stream.on_data(frame.payload)
+        stream.on_data(frame.content)
         if self.refill and -stream.granted > self.window // 2:
             if not (stream.ended or stream.cancelled):
                 stream.grant(-stream.granted)

@@ -31,6 +31,13 @@ class Frame:
     id: int
     payload: bytes
 
+    @property
+    def content(self):
+        """The payload of DATA or of a header block, without padding."""
+        if self.flags & PADDED:
+            return self.payload[1:len(self.payload) - self.payload[0]]
+        return self.payload
+
     def word(self, index=0):
         return struct.unpack_from(">I", self.payload, 4 * index)[0]
 

@@ -32,18 +32,19 @@ class Host:
     `port` has TLS and `plain` has none. In configuration text, @dir@, @port@, @plain@, @backend@,
     @cert:NAME@ and @port:NAME@ (a further free port, in `ports`) are filled in. `config` goes
     where an operator would put it: into the server block, or httpd's main configuration. The
-    subclasses take further options, and `template` replaces the whole file.
+    subclasses take further options, and `template` replaces the whole file. `preload` is a shared
+    object to preload, and `open_files` the limit on descriptors.
     """
 
     def __init__(self, backend_port=1, config="", *, files=None, proxy_timeout=120, module=None,
-                 program=None, native=False, template=None):
+                 program=None, native=False, template=None, preload=None, open_files=None):
         prefix = f"H2WS_{self.name.upper()}"
         self.native = native or bool(os.environ.get("H2WS_NATIVE"))
         self.program = program or os.environ.get(prefix, self.PROGRAM)
         self.module = module or os.environ.get(f"{prefix}_MODULE", ROOT / "build" / self.MODULE)
         self.module = self.module and Path(self.module).resolve()
         self.backend_port, self.config, self.proxy_timeout = backend_port, config, proxy_timeout
-        self.template = template
+        self.template, self.preload, self.open_files = template, preload, open_files
         self.ports = collections.defaultdict(Port)
         self.port, self.plain = self.ports["tls"].number, self.ports["plain"].number
         self.process, self.clients, self.expected = None, [], []
@@ -81,9 +82,10 @@ class Host:
     def _launch(self, arguments, **options):
         self.write_config()
         environment = {**SANITIZER_OPTIONS, **os.environ}
-        if preload := os.environ.get("H2WS_PRELOAD"):
-            environment["LD_PRELOAD"] = preload
-        return subprocess.Popen([*self.command(), *arguments], env=environment,
+        if preload := list(filter(None, [os.environ.get("H2WS_PRELOAD"), self.preload])):
+            environment["LD_PRELOAD"] = " ".join(preload)
+        limit = ["prlimit", f"--nofile={self.open_files}"] if self.open_files else []
+        return subprocess.Popen([*limit, *self.command(), *arguments], env=environment,
                                 stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT, **options)
 
     def write_config(self):

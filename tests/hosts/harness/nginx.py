@@ -25,10 +25,10 @@ class Nginx(Host):
     LIMIT = r"\[warn\](?!.*temporary file)"
 
     def __init__(self, *arguments, main="", http="", listen="", modules=(), processes=1,
-                 log_level="info", **options):
+                 connections=1000, log_level="info", **options):
         super().__init__(*arguments, **options)
         self.main, self.http, self.listen, self.modules = main, http, listen, modules
-        self.processes, self.log_level = processes, log_level
+        self.processes, self.connections, self.log_level = processes, connections, log_level
 
     @functools.cached_property
     def version(self):
@@ -52,7 +52,7 @@ class Nginx(Host):
             pid @dir@/pid;
             error_log @dir@/error.log {self.log_level};
             worker_processes {self.processes};
-            events {{ worker_connections 1000; }}
+            events {{ worker_connections {self.connections}; }}
             {self.main}
             http {{
                 access_log @dir@/access.log;
