@@ -19,8 +19,8 @@ typedef struct {
     apr_port_t port;
 } address_t;
 
-typedef struct {
-    h2a_job member;
+typedef struct entry {
+    struct entry *next;
     const char *file;
     int line, module_index, level;
     apr_status_t status;
@@ -43,7 +43,7 @@ static apr_thread_mutex_t *mutex;
 static apr_thread_cond_t *news;
 
 /* Under the mutex. */
-static h2a_job queue;
+static entry_t *first, *last;
 static apr_size_t queued, dropped;
 static bool ending;
 
@@ -85,7 +85,8 @@ enqueue(entry_t *entry)
         free(entry);
     } else {
         queued += entry->size;
-        h2a_ring_append(&queue, &entry->member);
+        *(first ? &last->next : &first) = entry;
+        last = entry;
         apr_thread_cond_signal(news);
     }
     apr_thread_mutex_unlock(mutex);
@@ -169,11 +170,11 @@ write_lines(apr_thread_t *thread, void *pool)
 {
     apr_thread_mutex_lock(mutex);
     for (;;) {
-        entry_t *entry = (entry_t *)h2a_ring_first(&queue);
+        entry_t *entry = first;
         const apr_size_t lost = dropped;
 
         if (entry) {
-            h2a_ring_remove(&entry->member);
+            first = entry->next;
             queued -= entry->size;
             apr_thread_mutex_unlock(mutex);
             write_entry(entry, pool);
@@ -210,7 +211,6 @@ h2a_log_start(server_rec *s)
         decoy->copy.error_log = nowhere;
         ap_set_module_config(s->module_config, &h2ws_module, decoy);
     }
-    h2a_ring_init(&queue);
     rv = apr_thread_mutex_create(&mutex, APR_THREAD_MUTEX_DEFAULT, pool);
     if (rv == APR_SUCCESS) {
         rv = apr_thread_cond_create(&news, pool);

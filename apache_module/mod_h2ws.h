@@ -432,8 +432,10 @@ void h2a_session_release(h2a_session *session);
 
 /* ---- quota.c ---- */
 
-/* Waits for a place, if `worker` (a proxy_worker) has a `max`. DECLINED, or the status to fail. */
-int h2a_quota_enter(request_rec *r, const void *worker);
+struct proxy_worker;
+
+/* Waits for a place, if the worker has a `max`. DECLINED, or the status to fail with. */
+int h2a_quota_enter(request_rec *r, const struct proxy_worker *worker);
 void h2a_quota_leave(request_rec *r);
 /* Takes the request's place from it, to be given to h2a_quota_release(). NULL if it has none. */
 h2a_quota *h2a_quota_keep(request_rec *r);

@@ -102,11 +102,10 @@ take_place(h2a_quota *quota, apr_interval_time_t patience)
 }
 
 int
-h2a_quota_enter(request_rec *r, const void *key)
+h2a_quota_enter(request_rec *r, const struct proxy_worker *worker)
 {
-    h2a_quota *quota = apr_hash_get(quotas, &key, sizeof(void *));
+    h2a_quota *quota = apr_hash_get(quotas, &worker, sizeof(void *));
     h2a_task *task = h2a_task_get(r->connection);
-    const proxy_worker *worker = key;
     apr_interval_time_t left;
     apr_time_t end;
 

@@ -276,6 +276,7 @@ take_late(h2a_session *session)
     if (first && session->queue_due <= h2a_loop.now) {
         task = H2A_OWNER(first, h2a_task, shared.work);
         cut(task);
+        h2a_loop_post(&task->shared.post);
     }
     h2a_unlock();
     return task;
@@ -288,7 +289,6 @@ h2a_task_expire_queue(h2a_session *session)
 
     for (h2a_task *task; (task = take_late(session)); count++) {
         h2a_response_overrule(task, HTTP_SERVICE_UNAVAILABLE);
-        h2a_task_update(task);
     }
     if (count) {
         h2a_log(APLOG_MARK, APLOG_ERR, 0, session->c, session->server,

@@ -81,8 +81,8 @@ def bad_record(client):
     client.wait_closed()
 
 
-@pytest.mark.parametrize("provoke, line", [(bad_upgrade, b"sent 502"), (bad_frame, b"WINDOW_UPDATE"),
-                                           (bad_record, b"SSL Library Error")])
+@pytest.mark.parametrize("provoke, line", [
+    (bad_upgrade, b"sent 502"), (bad_frame, b"WINDOW_UPDATE"), (bad_record, b"SSL Library Error")])
 def test_a_blocked_error_log_stalls_no_client_and_loses_no_line(make_host, pipe, tmp_path, provoke,
                                                                 line):
     host = make_host(apache=dict(vhost=f"ErrorLog {tmp_path}/pipe\nLogLevel info")).start()

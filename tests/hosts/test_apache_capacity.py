@@ -84,7 +84,13 @@ def test_when_all_are_full_http1_is_served_and_a_request_waits_for_a_stated_time
     assert waiting.wait().status == 200
 
 
-TWO_SLOTS = "StartServers 1\nServerLimit 2\nThreadsPerChild 5\nMaxRequestWorkers 5\nMinSpareThreads 1"
+TWO_SLOTS = """
+    StartServers 1
+    ServerLimit 2
+    ThreadsPerChild 5
+    MaxRequestWorkers 5
+    MinSpareThreads 1
+"""
 
 
 def allow_a_full_scoreboard(host):

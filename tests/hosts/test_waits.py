@@ -100,7 +100,8 @@ def test_a_websocket_that_is_read_slowly_stays_and_one_that_is_not_read_ends(hos
 
 @only("apache")
 @configure(files={"talk.lua": "function handle(r) r:wsupgrade() "
-                              "while r:wswrite(string.rep('x', 60000)) do end return apache2.DONE end"},
+                              "while r:wswrite(string.rep('x', 60000)) do end "
+                              "return apache2.DONE end"},
            apache=dict(modules=["lua"], config="AddHandler lua-script .lua\nTimeout 2"))
 @pytest.mark.parametrize("window", [0, 1 << 24], ids=["stalled", "closed"])
 def test_a_script_that_only_writes_to_its_websocket_ends(host, window):

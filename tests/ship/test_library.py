@@ -93,7 +93,7 @@ def test_clang_builds_the_same_library_and_the_client(tmp_path):
 def test_the_manuals_output_loop_sends_the_reset_for_a_gap_that_cannot_be_filled(prefix, tmp_path):
     loop, = re.findall(r"```c\n(size_t used.*?)```", (ROOT / "docs/embedding.md").read_text(), re.S)
     (tmp_path / "loop.inc").write_text(loop)
-    run("cc", *STRICT, f"-I{tmp_path}", "-o", tmp_path / "a", Path(__file__).with_name("gap_loop.c"),
+    run("cc", *STRICT, f"-I{tmp_path}", "-o", tmp_path / "a", ROOT / "tests/ship/gap_loop.c",
         *pkg_config(prefix, "--cflags", "--libs", "h2ws"), f"-Wl,-rpath,{prefix}/lib")
     request = h2.PREFACE + h2.settings({}) + h2.headers(1, b"\x82\x87\x84\1\1a")
     done = subprocess.run([tmp_path / "a"], input=request, capture_output=True, check=True)
