@@ -349,7 +349,7 @@ typedef struct {
 } h2a_master_loan;
 
 apr_status_t h2a_socket_child_init(void);
-void h2a_socket_worker_exit(void);
+void h2a_socket_worker_rests(void);
 /* A socket with no descriptor. Its timeout can be set only if it is `timed`. */
 apr_socket_t *h2a_socket_create(conn_rec *c, bool timed);
 bool h2a_loan_is_closed(h2a_loan *loan);

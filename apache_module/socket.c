@@ -97,9 +97,10 @@ h2a_stream_reclaim(h2a_loan *loan)
 }
 
 void
-h2a_socket_worker_exit(void)
+h2a_socket_worker_rests(void)
 {
     discard(H2A_FOR_STREAM, spare);
+    spare = -1;
 }
 
 void

@@ -288,6 +288,7 @@ run_next(void)
 static bool
 rest(void)
 {
+    h2a_socket_worker_rests();
     h2a_ring_append(&idle, &self->idle);
     while (!joiner) {
         if (h2a_wait(&self->waiter, idle_limit) && !self->idle.next) {
@@ -329,7 +330,6 @@ work(apr_thread_t *thread, void *data)
     threads--;
     h2a_wake(joiner);
     h2a_unlock();
-    h2a_socket_worker_exit();
     bury(previous);
     apr_thread_exit(thread, APR_SUCCESS);
     return NULL;

@@ -70,8 +70,7 @@ def test_an_idle_connection_keeps_one_descriptor(host):
     before = settled(host.descriptors)
     for client in [host.connect() for _ in range(100)]:
         client.get("/small.bin")
-    # Each worker has one too.
-    until(lambda: host.descriptors() < before + 120, "the lent descriptors to be closed")
+    until(lambda: host.descriptors() == before + 100, "the lent descriptors to be closed")
 
 
 @pytest.mark.parametrize("path", ["/meddle/copied?reuse-own", "/meddle?reuse-foreign"])
