@@ -27,12 +27,15 @@ struct h2a_file {
 h2a_file *
 h2a_file_open(h2a_task *task, int fd, apr_off_t offset)
 {
-    const int copy = h2a_limits_duplicate(H2A_FOR_FILE, fd);
     h2a_file *file;
+    int copy;
 
-    if (copy < 0) {
+    /* Its request was let start for one file, but a response of many ranges asks for each. */
+    if ((task->has_sent_file && !h2a_limits_allow_download(task->session->share.downloads)) ||
+        (copy = h2a_limits_duplicate(H2A_FOR_FILE, fd)) < 0) {
         return NULL;
     }
+    task->has_sent_file = true;
     file = ap_malloc(sizeof(*file));
     *file = (h2a_file){.task = task, .fd = copy, .offset = offset};
     task->session->share.downloads++;

@@ -92,6 +92,7 @@ struct h2a_task {
     h2a_ending ending;
     h2a_link *backend; /* of a proxied WebSocket */
     apr_file_t *notified;
+    bool has_sent_file;
     bool prompt; /* the handler flushes before it blocks, and returns as the response ends */
 };
 

@@ -41,6 +41,18 @@ def test_stalled_downloads_on_many_connections_starve_no_newcomer(host):
     assert all(stream.wait().body == FILES["large.bin"] for stream in clients[-1].streams.values())
 
 
+@configure(open_files=1024)
+def test_stalled_downloads_of_many_ranges_starve_no_newcomer(host):
+    ranges = ",".join(f"{start}-{start + 17000}" for start in range(0, 800000, 20000))
+    for _ in range(60):
+        client = host.connect(window=0, refill=False)
+        stream = client.request("/large.bin", fields=[("range", f"bytes={ranges}")]).wait_head()
+    assert_newcomer_is_served(host)
+    assert len(host.wait_log("wait for their connection's downloads")) == 1
+    stream.grant(1 << 20)
+    assert stream.status == 206 and pattern(17001, 780000) in stream.wait().body
+
+
 def occupy(host, backend, count):
     """Requests that hold a worker each, on connections of their own."""
     for number in range(len(backend.visits), len(backend.visits) + count):
