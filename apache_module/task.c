@@ -79,7 +79,7 @@ static void
 cut(h2a_task *task)
 {
     task->shared.cut = true;
-    if (task->shared.work.next) {
+    if (task->shared.work.next && !task->shared.done) {
         h2a_workers_withdraw(&task->session->share, &task->shared.work);
         task->shared.done = true;
     }

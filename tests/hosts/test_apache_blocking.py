@@ -128,3 +128,17 @@ def test_requests_do_not_wait_for_the_log_lines_of_websockets(make_host, pipe, t
         settled(host.threads)
         assert all(client.get("/small.bin").status == 200 for _ in range(50))
     until(lambda: pipe.read().count(b"/ws/echo") == 40, "every line")
+
+
+@configure(open_files=1024)
+def test_a_request_whose_log_line_waits_is_logged_though_its_client_leaves(make_host, backend, pipe,
+                                                                           tmp_path):
+    """Past 64 stalled responses, each is logged early. Two lines then hold both threads."""
+    host = make_host(apache=f"H2MaxWorkers 2\nCustomLog {tmp_path}/pipe %U").start()
+    client = host.connect(window=0)
+    with pipe.blocked():
+        for _ in range(64 + 2 + 1):
+            client.request("/app/sum").wait_head()
+        client.idle(0.3)
+        client.hang_up()
+    until(lambda: pipe.read().count(b"/app/sum") == 67, "every line")
