@@ -58,7 +58,7 @@ h2ws_conn_set(h2ws_conn *c, h2ws_option option, uint64_t value)
     }
 
     c->options[option] = (uint32_t)value;
-    if (value && option == H2WS_OPT_IDLE_TIMEOUT) {
+    if (value && option == H2WS_OPT_IDLE_TIMEOUT && hw_list_empty(&c->streams)) {
         hw_arm(c, c->idle_at + value);
     } else if (value && option == H2WS_OPT_HEADER_TIMEOUT && c->block_at != H2WS_NEVER) {
         hw_arm(c, c->block_at + value);

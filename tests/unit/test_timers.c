@@ -51,6 +51,19 @@ TEST(an_idle_connection_is_closed_and_pings_do_not_keep_it)
     ends_with(1, "NO_ERROR");
 }
 
+TEST(an_idle_timeout_that_is_set_on_a_busy_connection_runs_from_its_last_stream)
+{
+    server();
+    get(1);
+    quiet_for(60 * MINUTE);
+    set(H2WS_OPT_IDLE_TIMEOUT, SECOND);
+    equal(h2ws_conn_deadline(script.conn), H2WS_NEVER);
+    release(1);
+    sends("RST_STREAM:1 INTERNAL_ERROR");
+    elapse(SECOND);
+    ends_with(1, "NO_ERROR");
+}
+
 TEST(a_slow_handler_keeps_its_connection)
 {
     server();
