@@ -42,15 +42,6 @@ h2a_file_open(h2a_task *task, int fd, apr_off_t offset)
     return file;
 }
 
-static void
-hand_to_worker(h2a_file *file, void (*run)(h2a_job *))
-{
-    file->job.run = run;
-    h2a_lock();
-    h2a_workers_chore(H2A_LANE_FILES, &file->job);
-    h2a_unlock();
-}
-
 /* On a worker: the last close of a deleted or a remote file can take long. */
 static void
 destroy(h2a_job *job)
@@ -69,7 +60,7 @@ h2a_file_close(h2a_file *file)
     file->task->session->share.downloads--;
     file->task = NULL;
     if (!file->reading) {
-        hand_to_worker(file, destroy);
+        h2a_workers_delegate(H2A_LANE_FILES, &file->job, destroy);
     }
 }
 
@@ -83,7 +74,7 @@ resume(h2a_job *job)
         h2ws_stream_pause(file->task->stream, false);
         h2a_session_touch(file->task->session);
     } else {
-        hand_to_worker(file, destroy);
+        h2a_workers_delegate(H2A_LANE_FILES, &file->job, destroy);
     }
 }
 
@@ -139,6 +130,6 @@ h2a_file_read(h2a_file *file, uint8_t *data, apr_size_t *size)
     }
     file->step = H2A_MIN(H2A_MAX(2 * file->step, H2A_MAX(*size, LEAST_AHEAD)), MOST_AHEAD);
     file->reading = true;
-    hand_to_worker(file, read_ahead);
+    h2a_workers_delegate(H2A_LANE_FILES, &file->job, read_ahead);
     return APR_EAGAIN;
 }

@@ -384,6 +384,8 @@ typedef enum {
 
 apr_status_t h2a_workers_init(server_rec *s);
 void h2a_workers_join(void);
+/* Without the lock: has a worker call `run` on the chore. */
+void h2a_workers_delegate(h2a_lane lane, h2a_job *chore, void (*run)(h2a_job *));
 /* These need the lock. Chores go before requests. */
 void h2a_workers_submit(h2a_share *share, h2a_job *request);
 void h2a_workers_withdraw(h2a_share *share, h2a_job *request);

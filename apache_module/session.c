@@ -307,9 +307,6 @@ void
 h2a_session_release(h2a_session *session)
 {
     if (--session->references == 0) {
-        session->end.run = destroy;
-        h2a_lock();
-        h2a_workers_chore(H2A_LANE_POOLS, &session->end);
-        h2a_unlock();
+        h2a_workers_delegate(H2A_LANE_POOLS, &session->end, destroy);
     }
 }

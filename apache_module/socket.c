@@ -34,8 +34,7 @@ h2a_socket_create(conn_rec *c, bool timed)
     apr_socket_t *socket = NULL;
 
     apr_os_sock_put(&socket, &unconnected, c->pool);
-    /* APR needs a descriptor and two system calls for the first timeout, and none for later ones.
-     */
+    /* APR needs a descriptor and two system calls for the first timeout only. */
     if (timed) {
         apr_socket_timeout_set(socket, c->base_server->timeout);
     }

@@ -207,10 +207,7 @@ run_pair(h2a_job *job)
     h2a_link_abandon(backend);
     closed = h2a_link_finish(backend, true);
     if (h2a_link_finish(client, true) && closed) {
-        pair->job.run = destroy_pair;
-        h2a_lock();
-        h2a_workers_chore(H2A_LANE_WEBSOCKET, &pair->job);
-        h2a_unlock();
+        h2a_workers_delegate(H2A_LANE_WEBSOCKET, &pair->job, destroy_pair);
     }
 }
 

@@ -142,6 +142,15 @@ h2a_workers_chore(h2a_lane lane, h2a_job *chore)
     h2a_ring_append(&lanes[lane].chores, chore);
 }
 
+void
+h2a_workers_delegate(h2a_lane lane, h2a_job *chore, void (*run)(h2a_job *))
+{
+    chore->run = run;
+    h2a_lock();
+    h2a_workers_chore(lane, chore);
+    h2a_unlock();
+}
+
 static void *APR_THREAD_FUNC work(apr_thread_t *thread, void *data);
 
 static void
