@@ -5,8 +5,8 @@ WARNINGS = -Wall -Wextra $(WERROR)
 # SANITIZE=address,undefined or SANITIZE=thread, with a BUILD folder of its own.
 SANITIZER_FLAGS = $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 
-ENGINE_SOURCES = $(wildcard engine/*.c)
-ENGINE_HEADERS = $(wildcard engine/*.h)
+ENGINE_SOURCES = $(filter-out engine/examples/%,$(wildcard engine/*/*.c engine/*/*/*.c))
+ENGINE_HEADERS = $(wildcard engine/*.h engine/*/*.h engine/*/*/*.h)
 ENGINE_OBJECTS = $(ENGINE_SOURCES:%.c=$(BUILD)/%.o)
 
 .PHONY: all help clean
@@ -14,11 +14,11 @@ all: $(BUILD)/libh2ws.a ## build the library and both modules
 
 $(BUILD)/engine/%.o: engine/%.c $(ENGINE_HEADERS)
 	@mkdir -p $(@D)
-	$(CC) -std=c11 -fPIC -fvisibility=hidden $(WARNINGS) $(SANITIZER_FLAGS) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
+	$(CC) -std=c11 -Iengine -fPIC -fvisibility=hidden $(WARNINGS) $(SANITIZER_FLAGS) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
 $(BUILD)/libh2ws.a: $(ENGINE_OBJECTS)
 	rm -f $@
-	$(AR) rcs $@ $^
+	$(AR) qcs $@ $^
 
 include $(wildcard auto/*.mk)
 

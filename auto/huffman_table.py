@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Prints engine/huffman_table.h. The code is canonical, so its lengths determine it."""
+"""Prints engine/h2/hpack/huffman_table.h. The code is canonical, so its lengths determine it."""
 
 # RFC 7541 appendix B: the length in bits of each byte's code, then of EOS.
 LENGTHS = [

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "engine.h"
-#include "hpack.h"
+#include "h2/hpack/hpack.h"
 
 static void *
 allocate(void *user, size_t size)

@@ -4,7 +4,7 @@
  */
 #include <nghttp2/nghttp2.h>
 
-#include "hpack.h"
+#include "h2/hpack/hpack.h"
 #include "input.h"
 
 enum { BLOCK, LIMIT_ENCODER, STARVE_ENCODER, OPERATIONS };

@@ -5,8 +5,8 @@
 
 #include <jansson.h>
 
-#include "hpack.h"
-#include "huffman.h"
+#include "h2/hpack/hpack.h"
+#include "h2/hpack/huffman.h"
 #include "script.h"
 
 static const hw_env env = {&script.system, &script};
@@ -234,5 +234,5 @@ TEST_ONCE(other_encoders_stories_decode)
 TEST_ONCE(the_huffman_table_is_what_its_generator_prints)
 {
     /* NOLINTNEXTLINE(cert-env33-c): a fixed command. */
-    equal(system("auto/huffman_table.py | cmp - engine/huffman_table.h"), 0);
+    equal(system("auto/huffman_table.py | cmp - engine/h2/hpack/huffman_table.h"), 0);
 }

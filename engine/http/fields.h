@@ -1,0 +1,61 @@
+/* The syntax of single fields, and the names that HTTP/2 treats specially. */
+#ifndef HW_FIELDS_H
+#define HW_FIELDS_H
+
+#include "base/buffer.h"
+
+typedef enum {
+    HW_METHOD,
+    HW_SCHEME,
+    HW_AUTHORITY,
+    HW_PATH,
+    HW_PROTOCOL,
+    HW_STATUS,
+    HW_PSEUDO_FIELDS,
+    HW_ORDINARY = HW_PSEUDO_FIELDS,
+    HW_HOP_BY_HOP,
+    HW_TE,
+    HW_HOST,
+    HW_CONTENT_LENGTH,
+    HW_PRIORITY_FIELD
+} hw_field_kind;
+
+/* RFC 9218. */
+typedef struct {
+    uint8_t urgency;
+    bool incremental;
+} hw_priority;
+
+enum { HW_URGENCIES = 8, HW_DEFAULT_URGENCY = 3 };
+
+static inline bool
+hw_text_is(h2ws_text a, h2ws_text b)
+{
+    return a.size == b.size && memcmp(a.data, b.data, b.size) == 0;
+}
+
+bool hw_text_is_any_case(h2ws_text a, h2ws_text b);
+h2ws_text hw_text_trim(h2ws_text text);
+
+/* The first field of this name, in any letter case, or NULL. */
+const h2ws_field *hw_fields_find(const h2ws_field *fields, size_t count, h2ws_text name);
+
+/* For a lower-case name. */
+hw_field_kind hw_field_classify(h2ws_text name);
+
+bool hw_is_token(h2ws_text text);
+bool hw_is_field_name(h2ws_text name);
+bool hw_is_field_value(h2ws_text value);
+
+/* Copies a token in lower case; false if it is none. */
+bool hw_copy_name(char *to, h2ws_text name);
+
+/* Copies a value with spaces for CR, LF and NUL, and returns the copy, trimmed. */
+h2ws_text hw_copy_value(char *to, h2ws_text value);
+
+/* Decimal digits as a number, or -1. */
+int64_t hw_parse_number(h2ws_text text);
+
+hw_priority hw_parse_priority(h2ws_text text);
+
+#endif

@@ -1,0 +1,239 @@
+#include "http/rules.h"
+
+static bool
+is_alphanumeric(char c)
+{
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
+}
+
+/* RFC 3986 3.1. */
+static bool
+is_scheme(h2ws_text text)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        char c = text.data[i];
+        if (!is_alphanumeric(c) && c != '+' && c != '-' && c != '.') {
+            return false;
+        }
+    }
+    return text.size && text.data[0] >= 'A';
+}
+
+/* RFC 3986 3.2, without userinfo (RFC 9113 8.3.1). */
+static bool
+is_authority(h2ws_text text)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        char c = text.data[i];
+        if (!is_alphanumeric(c) && c != '.' && !strchr(":-_[]~%!$&'()*+,;=", c)) {
+            return false;
+        }
+    }
+    return text.size > 0;
+}
+
+/* Only what would change an HTTP/1.1 request line is refused; the host parses the rest. */
+static bool
+is_path(h2ws_text text, h2ws_text method)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        if ((uint8_t)text.data[i] <= ' ' || text.data[i] == 0x7f) {
+            return false;
+        }
+    }
+    return (text.size && text.data[0] == '/') ||
+           (hw_text_is(text, HW_TEXT("*")) && hw_text_is(method, HW_TEXT("OPTIONS")));
+}
+
+static h2ws_text
+without_default_port(h2ws_text authority, h2ws_text scheme)
+{
+    h2ws_text port =
+        hw_text_is_any_case(scheme, HW_TEXT("http")) ? HW_TEXT(":80") : HW_TEXT(":443");
+    if (authority.size > port.size &&
+        hw_text_is((h2ws_text){authority.data + authority.size - port.size, port.size}, port)) {
+        authority.size -= port.size;
+    }
+    return authority;
+}
+
+static const char *
+check_authority(hw_message *m)
+{
+    h2ws_text *authority = &m->pseudo[HW_AUTHORITY], scheme = m->pseudo[HW_SCHEME];
+
+    if (!authority->data) {
+        *authority = m->host;
+    } else if (m->host.data && !hw_text_is_any_case(without_default_port(*authority, scheme),
+                                                    without_default_port(m->host, scheme))) {
+        return "a Host that differs from :authority";
+    }
+    if (!authority->data) {
+        return "neither :authority nor Host";
+    }
+    return is_authority(*authority) ? NULL : "an invalid authority";
+}
+
+/* RFC 9113 8.3.1 and 8.5, RFC 8441 section 4. */
+static const char *
+check_request(hw_message *m)
+{
+    const h2ws_text *p = m->pseudo;
+
+    if (!hw_is_token(p[HW_METHOD])) {
+        return "a missing or invalid :method";
+    }
+    m->connect = hw_text_is(p[HW_METHOD], HW_TEXT("CONNECT"));
+    if (p[HW_PROTOCOL].data && !m->connect) {
+        return ":protocol without CONNECT";
+    }
+
+    if (m->connect && !p[HW_PROTOCOL].data) {
+        if (p[HW_SCHEME].data || p[HW_PATH].data || !p[HW_AUTHORITY].data) {
+            return "CONNECT with :scheme or :path, or without :authority";
+        }
+    } else if (!is_scheme(p[HW_SCHEME])) {
+        return "a missing or invalid :scheme";
+    } else if (!is_path(p[HW_PATH], p[HW_METHOD])) {
+        return "a missing or invalid :path";
+    }
+    return check_authority(m);
+}
+
+static const char *
+check_response(hw_message *m)
+{
+    int64_t status = m->pseudo[HW_STATUS].size == 3 ? hw_parse_number(m->pseudo[HW_STATUS]) : -1;
+    m->status = (int)status;
+    /* RFC 9113 8.6: there is no 101. */
+    return status >= 100 && status != 101 ? NULL : "a missing or invalid :status";
+}
+
+static const char *
+check_pseudo(const h2ws_field *f, hw_section section, hw_message *m)
+{
+    hw_field_kind kind = hw_field_classify(f->name);
+
+    if (kind >= HW_PSEUDO_FIELDS || section != (kind == HW_STATUS ? HW_RESPONSE : HW_REQUEST)) {
+        return "an unknown or misplaced pseudo-header";
+    }
+    if (m->pseudo[kind].data) {
+        return "a repeated pseudo-header";
+    }
+    m->pseudo[kind] = f->value;
+    return NULL;
+}
+
+static const char *
+check_regular(const h2ws_field *f, hw_section section, hw_message *m)
+{
+    if (!hw_is_field_name(f->name)) {
+        return f->name.size && f->name.data[0] == ':' ? "a pseudo-header after a regular field"
+                                                      : "an invalid or upper-case field name";
+    }
+
+    switch (hw_field_classify(f->name)) {
+    case HW_HOP_BY_HOP:
+        return "a connection-specific field";
+    case HW_TE:
+        return hw_text_is_any_case(f->value, HW_TEXT("trailers")) ? NULL : "TE other than trailers";
+    case HW_HOST:
+        if (section == HW_RESPONSE) {
+            return NULL;
+        }
+        if (m->host.data || section == HW_TRAILERS) {
+            return "a second Host";
+        }
+        m->host = f->value;
+        return NULL;
+    case HW_CONTENT_LENGTH:
+        /* RFC 9110 6.5.1: a host that merges trailers must not get framing from them. */
+        if (m->content_length >= 0 || section == HW_TRAILERS) {
+            return "a second or trailing Content-Length";
+        }
+        m->content_length = hw_parse_number(f->value);
+        return m->content_length < 0 ? "an invalid Content-Length" : NULL;
+    case HW_PRIORITY_FIELD:
+        m->priority = f->value;
+        return NULL;
+    default:
+        return NULL;
+    }
+}
+
+const char *
+hw_message_check(const hw_head *head, hw_section section, hw_message *m)
+{
+    bool leading = true;
+
+    *m = (hw_message){.content_length = -1};
+    for (size_t i = 0; i < head->view.count; i++) {
+        const h2ws_field *f = &head->fields[i];
+        if (!hw_is_field_value(f->value)) {
+            return "a field value with CR, LF, NUL or outer white space";
+        }
+        leading = leading && f->name.size && f->name.data[0] == ':';
+        const char *fault = leading ? check_pseudo(f, section, m) : check_regular(f, section, m);
+        if (fault) {
+            return fault;
+        }
+    }
+    return section == HW_REQUEST    ? check_request(m)
+           : section == HW_RESPONSE ? check_response(m)
+                                    : NULL;
+}
+
+static h2ws_text
+or_empty(h2ws_text text)
+{
+    return text.data ? text : HW_TEXT("");
+}
+
+void
+hw_message_present(hw_head *head, const hw_message *m)
+{
+    h2ws_head *view = &head->view;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < view->count; i++) {
+        const h2ws_field *f = &head->fields[i];
+        if (f->name.data[0] != ':' && f->value.data != m->host.data) {
+            head->fields[kept++] = *f;
+        }
+    }
+    view->count = kept;
+    view->method = or_empty(m->pseudo[HW_METHOD]);
+    view->scheme = or_empty(m->pseudo[HW_SCHEME]);
+    view->authority = or_empty(m->pseudo[HW_AUTHORITY]);
+    view->path = or_empty(m->pseudo[HW_PATH]);
+    view->content_length = m->content_length;
+    view->status = m->status;
+}
+
+static bool
+belongs_in_head(h2ws_text name)
+{
+    static const char *const names[] = {
+        "authorization", "cache-control",       "cookie", "expect", "max-forwards",
+        "pragma",        "proxy-authorization", "range",  "te"};
+
+    for (size_t i = 0; i < HW_COUNT(names); i++) {
+        if (strcmp(name.data, names[i]) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void
+hw_message_sift_trailers(hw_head *trailers)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < trailers->view.count; i++) {
+        if (!belongs_in_head(trailers->fields[i].name)) {
+            trailers->fields[kept++] = trailers->fields[i];
+        }
+    }
+    trailers->view.count = kept;
+}

@@ -1,0 +1,33 @@
+/* What makes a request, a response or a trailer section well-formed (RFC 9113 section 8). */
+#ifndef HW_MESSAGE_H
+#define HW_MESSAGE_H
+
+#include "http/head.h"
+
+typedef enum { HW_REQUEST, HW_RESPONSE, HW_TRAILERS } hw_section;
+
+/* What a check found. Text that was not given has NULL data. */
+typedef struct {
+    h2ws_text pseudo[HW_PSEUDO_FIELDS];
+    h2ws_text host, priority;
+    int64_t content_length;
+    int status;
+    bool connect;
+} hw_message;
+
+/* Returns NULL, or the fault as words that follow "sent". It quotes nothing from the fields. */
+const char *hw_message_check(const hw_head *head, hw_section section, hw_message *m);
+
+/* Turns a checked head into what the host sees: pseudo-fields and Host leave the list. */
+void hw_message_present(hw_head *head, const hw_message *m);
+
+/* Leaves out the trailers of a request that must be known before its body (RFC 9110 6.5.1). */
+void hw_message_sift_trailers(hw_head *trailers);
+
+static inline bool
+hw_status_has_no_body(int status)
+{
+    return status == 204 || status == 304;
+}
+
+#endif

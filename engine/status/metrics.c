@@ -1,0 +1,115 @@
+#include "status/metrics.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+typedef struct {
+    char *text;
+    size_t size, used;
+} page;
+
+/* A slot has one writer, so it needs only to be read and written whole. */
+static uint64_t
+load(const h2ws_metrics *metrics, unsigned slot)
+{
+    return atomic_load_explicit((_Atomic uint64_t *)&metrics->slots[slot], memory_order_relaxed);
+}
+
+static void
+add(h2ws_metrics *metrics, unsigned slot, uint64_t change)
+{
+    atomic_store_explicit((_Atomic uint64_t *)&metrics->slots[slot], load(metrics, slot) + change,
+                          memory_order_relaxed);
+}
+
+void
+hw_count(const hw_env *env, unsigned slot, int change)
+{
+    if (env->system->metrics) {
+        add(env->system->metrics, slot, (uint64_t)change);
+    }
+}
+
+void
+h2ws_metrics_add(h2ws_metrics *total, const h2ws_metrics *part, bool alive)
+{
+    for (unsigned slot = alive ? 0 : HW_GAUGES; slot < HW_COUNT(total->slots); slot++) {
+        add(total, slot, load(part, slot));
+    }
+}
+
+const char *
+h2ws_cause_name(h2ws_cause cause)
+{
+    static const char *const names[] = {
+        "none",         "complete",         "peer_reset",      "host_reset",
+        "stream_error", "connection_error", "connection_lost", "refused",
+        "timeout",      "unsupported"};
+
+    return (size_t)cause < HW_COUNT(names) ? names[cause] : "unknown";
+}
+
+__attribute__((format(printf, 2, 3))) static void
+print(page *p, const char *format, ...)
+{
+    bool fits = p->used < p->size;
+    va_list arguments;
+
+    va_start(arguments, format);
+    p->used += (size_t)vsnprintf(fits ? p->text + p->used : NULL, fits ? p->size - p->used : 0,
+                                 format, arguments);
+    va_end(arguments);
+}
+
+static void
+describe(page *p, const char *name, unsigned slot, const char *help)
+{
+    print(p, "# HELP h2ws_%s %s\n# TYPE h2ws_%s %s\n", name, help, name,
+          slot < HW_GAUGES ? "gauge" : "counter");
+}
+
+size_t
+h2ws_metrics_format(const h2ws_metrics *metrics, char *text, size_t size)
+{
+    static const struct {
+        unsigned slot;
+        const char *name, *help;
+    } plain[] = {
+        {HW_CONNECTIONS_OPEN, "connections_open", "HTTP/2 connections open now."},
+        {HW_CONNECTIONS_TOTAL, "connections_total", "HTTP/2 connections opened."},
+        {HW_CONNECTION_ERRORS, "connection_errors_total", "Connections ended with an error."},
+        {HW_STREAMS_OPEN, "streams_open", "Streams open now, WebSockets included."},
+        {HW_STREAMS_TOTAL, "streams_total", "Streams opened."},
+        {HW_WEBSOCKETS_OPEN, "websockets_open", "WebSockets over HTTP/2 open now."},
+        {HW_WEBSOCKETS_TOTAL, "websockets_total", "WebSockets over HTTP/2 opened."}};
+    static const char *const limits[HW_LIMITS] = {
+        "concurrent_streams", "header_list",    "header_block", "resets",
+        "overhead_frames",    "unread_replies", "message_size", "header_timeout",
+        "body_timeout",       "send_timeout",   "ping_timeout"};
+    page p = {text, size, 0};
+
+    for (size_t i = 0; i < HW_COUNT(plain); i++) {
+        describe(&p, plain[i].name, plain[i].slot, plain[i].help);
+        print(&p, "h2ws_%s %" PRIu64 "\n", plain[i].name, load(metrics, plain[i].slot));
+    }
+
+    describe(&p, "streams_closed_total", HW_CLOSED_BY_CAUSE, "Streams closed, by cause.");
+    for (h2ws_cause cause = H2WS_CAUSE_COMPLETE; cause <= H2WS_CAUSE_UNSUPPORTED; cause++) {
+        print(&p, "h2ws_streams_closed_total{cause=\"%s\"} %" PRIu64 "\n", h2ws_cause_name(cause),
+              load(metrics, HW_CLOSED_BY_CAUSE + cause));
+    }
+
+    describe(&p, "resets_total", HW_RESETS_SENT, "RST_STREAM frames, by direction.");
+    print(&p, "h2ws_resets_total{direction=\"received\"} %" PRIu64 "\n",
+          load(metrics, HW_RESETS_RECEIVED));
+    print(&p, "h2ws_resets_total{direction=\"sent\"} %" PRIu64 "\n", load(metrics, HW_RESETS_SENT));
+
+    describe(&p, "refusals_total", HW_REFUSED_BY_LIMIT, "Times that a peer passed a limit.");
+    for (unsigned limit = 0; limit < HW_LIMITS; limit++) {
+        print(&p, "h2ws_refusals_total{limit=\"%s\"} %" PRIu64 "\n", limits[limit],
+              load(metrics, HW_REFUSED_BY_LIMIT + limit));
+    }
+    return p.used;
+}

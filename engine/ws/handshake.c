@@ -1,0 +1,51 @@
+#include "ws/handshake.h"
+
+#include <openssl/evp.h>
+#include <openssl/sha.h>
+
+#define GUID "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+
+void
+hw_ws_translate_request(const hw_env *env, hw_head *head, hw_ws_key *key)
+{
+    uint8_t nonce[16];
+    env->system->random(env->user, nonce, sizeof nonce);
+    EVP_EncodeBlock((uint8_t *)key->text, nonce, sizeof nonce);
+
+    /* The key is ours, and nothing may tell the host to read the stream as a body. */
+    h2ws_field *to = head->fields;
+    for (size_t i = 0; i < head->view.count; i++) {
+        h2ws_text name = head->fields[i].name;
+        if (!hw_text_is(name, HW_TEXT("sec-websocket-key")) &&
+            !hw_text_is(name, HW_TEXT("content-length")) && !hw_text_is(name, HW_TEXT("expect"))) {
+            *to++ = head->fields[i];
+        }
+    }
+
+    /* The pseudo-fields, four at least, have left room for these. */
+    *to++ = (h2ws_field){HW_TEXT("upgrade"), HW_TEXT("websocket")};
+    *to++ = (h2ws_field){HW_TEXT("connection"), HW_TEXT("Upgrade")};
+    *to++ = (h2ws_field){HW_TEXT("sec-websocket-key"), {key->text, sizeof key->text - 1}};
+
+    head->view.count = (size_t)(to - head->fields);
+    head->view.method = HW_TEXT("GET");
+    head->view.content_length = -1;
+    head->view.has_body = false;
+    head->view.websocket = true;
+}
+
+bool
+hw_ws_accepts(const hw_ws_key *key, const h2ws_field *fields, size_t count)
+{
+    const h2ws_field *given = hw_fields_find(fields, count, HW_TEXT("sec-websocket-accept"));
+    uint8_t text[sizeof key->text - 1 + sizeof GUID], digest[SHA_DIGEST_LENGTH];
+    char expected[29];
+
+    memcpy(text, key->text, sizeof key->text - 1);
+    memcpy(text + sizeof key->text - 1, GUID, sizeof GUID);
+    if (!given || !SHA1(text, sizeof text - 1, digest)) {
+        return false;
+    }
+    EVP_EncodeBlock((uint8_t *)expected, digest, sizeof digest);
+    return hw_text_is(hw_text_trim(given->value), (h2ws_text){expected, sizeof expected - 1});
+}
