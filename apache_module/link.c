@@ -168,7 +168,7 @@ transmit(h2a_link *link, const char *data, apr_size_t size)
         h2a_variables_count(link->c, 0, sent);
     }
     if (sent > 0 || !link->unsent.size) {
-        link->deadline = h2a_loop.now + (link->abandoned ? H2WS_BACKEND_PATIENCE : link->timeout);
+        link->deadline = h2a_loop.now + (link->abandoned ? 5000 : link->timeout);
         link->undelivered = INT_MAX;
     }
     if (sent < 0 && (link->broken || errno != EAGAIN)) {
@@ -228,11 +228,11 @@ check_delivery(h2a_link *link)
 {
     int undelivered = 0;
 
-    link->check_at = h2a_loop.now + H2WS_BACKEND_CHECK;
+    link->check_at = h2a_loop.now + 500;
     ioctl(link->fd, TIOCOUTQ, &undelivered);
     if (undelivered < link->undelivered) {
         link->deadline =
-            h2a_loop.now + (link->shut && !undelivered ? H2WS_LINGER : H2WS_BACKEND_PATIENCE);
+            h2a_loop.now + (link->shut && !undelivered ? H2WS_LINGER : 5000);
     }
     link->undelivered = undelivered;
 }
@@ -364,8 +364,8 @@ h2a_link_abandon(h2a_link *link)
 {
     if (!link->abandoned) {
         link->abandoned = true;
-        link->deadline = h2a_loop.now + H2WS_BACKEND_PATIENCE;
-        link->check_at = h2a_loop.now + H2WS_BACKEND_CHECK;
+        link->deadline = h2a_loop.now + 5000;
+        link->check_at = h2a_loop.now + 500;
         link->undelivered = INT_MAX;
     }
 }
@@ -377,9 +377,9 @@ h2a_link_discard(h2a_link *link)
         return;
     }
     link->discarded += receive(link, READ_SIZE);
-    if (link->abandoned && link->discarded >= H2WS_DISCARD_SIZE) {
+    if (link->abandoned && link->discarded >= 65536) {
         link->discarded = 0;
-        link->resume_at = h2a_loop.now + H2WS_DISCARD_PAUSE;
+        link->resume_at = h2a_loop.now + 10;
     }
 }
 

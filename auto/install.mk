@@ -38,8 +38,8 @@ tidy/client/%: TIDY_FLAGS += -D_GNU_SOURCE
 
 install: install-library install-client install-nginx install-apache ## install it all under PREFIX, in DESTDIR
 
-install-library: library ## install libh2ws, h2ws.h and h2ws.pc
-	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)' engine/h2ws.h
+install-library: library ## install libh2ws, its headers and h2ws.pc
+	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)' engine/*.h
 	install -D -m 644 -t '$(DESTDIR)$(LIBDIR)' $(BUILD)/public/libh2ws.a $(BUILD)/$(SHARED_LIBRARY)
 	ln -sf $(SHARED_LIBRARY) '$(DESTDIR)$(LIBDIR)/$(SONAME)'
 	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libh2ws.so'

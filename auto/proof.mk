@@ -6,7 +6,7 @@ TUNNEL_SEEDS ?= 1 10000
 FUZZ_TARGETS = server client hpack websocket
 FUZZ_SECONDS ?= 1200
 
-PROOF_FLAGS = -std=c11 -Iengine -O1 -g $(WARNINGS) -fsanitize=address,undefined \
+PROOF_FLAGS = -std=c11 -Iengine -DHW_ASSERTIONS -O1 -g $(WARNINGS) -fsanitize=address,undefined \
     -fno-sanitize-recover=all -fno-omit-frame-pointer
 PROOF_HEADERS = $(ENGINE_HEADERS) $(wildcard tests/sim/*.h tests/fuzz/*.h *_module/*timers.h)
 PROOF_LIBS = -lnghttp2 -lcrypto

@@ -23,10 +23,10 @@ test-unit-clang: ## run them built with clang
 	$(MAKE) BUILD=$(BUILD)/unit-clang CC=clang SANITIZE=undefined run-unit
 
 test-unit-32: ## run them as a 32-bit program
-	$(MAKE) BUILD=$(BUILD)/unit-32 CC='$(CC) -m32' run-unit
+	$(MAKE) BUILD=$(BUILD)/unit-32 CC='$(CC) -m32' ASSERT=1 run-unit
 
 test-coverage: ## run them, and fail if they reach under 95% of the engine's lines
-	rm -f $(BUILD)/coverage/engine/*.gcda
+	rm -rf $(BUILD)/coverage/engine
 	$(MAKE) BUILD=$(BUILD)/coverage CC=gcc CFLAGS='-O0 -g --coverage' run-unit
 	gcovr --filter engine/ --print-summary --fail-under-line 95 $(BUILD)/coverage
 

@@ -2,7 +2,7 @@
 #ifndef H2WS_CAT_H
 #define H2WS_CAT_H
 
-#include <h2ws.h>
+#include <h2ws_loop.h>
 #include <openssl/ssl.h>
 
 /* Exit statuses. Scripts rely on them, and h2ws-cat.1 lists them. */
@@ -84,10 +84,12 @@ BIO *open_transport(const options *opt);
 void check_tls_alert(void);
 
 /* connection.c */
-uint64_t now(void *user);
 void open_websocket(session *s);
 void read_transport(session *s);
-void write_transport(session *s);
+void drive(session *s);
+
+/* main.c */
+void on_event(void *user, const h2ws_event *event);
 
 /* input.c */
 void read_input(session *s);

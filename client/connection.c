@@ -1,43 +1,8 @@
 /* Joins the engine to the transport. */
 #include "cat.h"
 
-#include <openssl/rand.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <time.h>
-
-static void *
-allocate(void *user, size_t size)
-{
-    (void)user;
-    return malloc(size);
-}
-
-static void
-release(void *user, void *memory, size_t size)
-{
-    (void)user, (void)size;
-    free(memory);
-}
-
-uint64_t
-now(void *user)
-{
-    struct timespec time;
-
-    (void)user;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000;
-}
-
-static void
-random_bytes(void *user, void *bytes, size_t size)
-{
-    (void)user;
-    if (RAND_bytes(bytes, size) != 1)
-        fail(EXIT_LOCAL, "no random bytes");
-}
 
 static void
 log_line(void *user, h2ws_log_level level, const char *line)
@@ -53,11 +18,7 @@ log_line(void *user, h2ws_log_level level, const char *line)
 void
 open_websocket(session *s)
 {
-    static const h2ws_system system = {.allocate = allocate,
-                                       .release = release,
-                                       .now = now,
-                                       .random = random_bytes,
-                                       .log = log_line};
+    static const h2ws_system system = {.log = log_line};
 
     if (!(s->conn = h2ws_conn_new(H2WS_CLIENT, &system, s)))
         fail(EXIT_LOCAL, "out of memory");
@@ -67,28 +28,34 @@ open_websocket(session *s)
     s->bio = open_transport(&s->opt);
 }
 
-void
-write_transport(session *s)
+static int
+write_transport(void *user, const void *data, size_t size)
 {
-    for (;;) {
-        if (s->out.start == s->out.end) {
-            s->out.start = 0;
-            s->out.end = h2ws_conn_output(s->conn, s->out.data, sizeof(s->out.data), NULL);
-            if (!s->out.end)
-                return;
-        }
+    session *s = user;
 
-        int size = BIO_write(s->bio, s->out.data + s->out.start, s->out.end - s->out.start);
+    (void)data; /* it is `out.data`, which stays as it is while some of it is unsent */
+    for (s->out.end += size; s->out.start < s->out.end;) {
+        int sent = BIO_write(s->bio, s->out.data + s->out.start, s->out.end - s->out.start);
 
-        if (size <= 0) {
-            if (!BIO_should_retry(s->bio)) {
-                s->out.start = s->out.end;
-                h2ws_conn_write_closed(s->conn);
-            }
-            return;
+        if (sent <= 0 && BIO_should_retry(s->bio))
+            return H2WS_AGAIN;
+        if (sent <= 0) {
+            s->out.start = s->out.end;
+            return H2WS_CLOSED;
         }
-        s->out.start += size;
+        s->out.start += sent;
     }
+    s->out.start = s->out.end = 0;
+    return H2WS_OK;
+}
+
+void
+drive(session *s)
+{
+    static const h2ws_driver driver = {.handle = on_event, .send = write_transport};
+
+    while (h2ws_conn_drive(s->conn, &driver, s->out.data, sizeof(s->out.data)) == H2WS_MORE)
+        continue;
 }
 
 void

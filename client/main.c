@@ -21,7 +21,7 @@ static void
 enter(session *s, phase phase, uint64_t limit)
 {
     s->phase = phase;
-    s->deadline = limit == H2WS_NEVER ? H2WS_NEVER : now(s) + limit;
+    s->deadline = limit == H2WS_NEVER ? H2WS_NEVER : h2ws_now() + limit;
 }
 
 static void
@@ -77,17 +77,21 @@ on_deadline(session *s)
     }
 }
 
+void
+on_event(void *user, const h2ws_event *event)
+{
+    session *s = user;
+
+    if (event->type == H2WS_EVENT_HEAD && s->phase == OPENING && event->head->status >= 200) {
+        check_response(s, event->head);
+        enter(s, TALKING, H2WS_NEVER);
+    }
+}
+
 static void
 advance(session *s)
 {
-    h2ws_event event;
-
-    while (h2ws_conn_event(s->conn, &event)) {
-        if (event.type == H2WS_EVENT_HEAD && s->phase == OPENING && event.head->status >= 200) {
-            check_response(s, event.head);
-            enter(s, TALKING, H2WS_NEVER);
-        }
-    }
+    drive(s);
     if (s->phase != OPENING)
         print_messages(s);
     else if (h2ws_stream_closed(s->stream))
@@ -97,11 +101,11 @@ advance(session *s)
         raise(interrupted);
     if (interrupted && s->phase < CLOSING)
         start_closing(s);
-    if (now(s) >= s->deadline)
+    if (h2ws_now() >= s->deadline)
         on_deadline(s);
     if (s->phase == TALKING)
         send_lines(s);
-    write_transport(s);
+    drive(s);
     if (s->phase == TALKING && s->in.ended && !s->in.blocked && s->out.start == s->out.end &&
         !h2ws_stream_info(s->stream, H2WS_INFO_UNSENT))
         enter(s, LISTENING, s->opt.messages ? s->opt.timeout : s->opt.wait);
@@ -117,7 +121,7 @@ wait_for_io(session *s)
         {BIO_get_fd(s->bio, NULL), POLLIN | (has_output ? POLLOUT : 0), 0},
         {talking && !s->in.ended && !s->in.blocked ? STDIN_FILENO : -1, POLLIN, 0},
     };
-    uint64_t engine = h2ws_conn_deadline(s->conn), time = now(s);
+    uint64_t engine = h2ws_conn_deadline(s->conn), time = h2ws_now();
     uint64_t deadline = engine < s->deadline ? engine : s->deadline;
     uint64_t ms = deadline > time ? deadline - time : 0;
 
@@ -127,7 +131,6 @@ wait_for_io(session *s)
         read_transport(s);
     if (fds[1].revents)
         read_input(s);
-    h2ws_conn_expire(s->conn);
 }
 
 int
@@ -148,7 +151,7 @@ main(int argc, char **argv)
     for (advance(&s); s.phase != DONE || !(s.lost || h2ws_stream_closed(s.stream)); advance(&s))
         wait_for_io(&s);
     h2ws_conn_abort(s.conn, H2WS_NO_ERROR);
-    write_transport(&s);
+    drive(&s);
     BIO_free_all(s.bio);
 
     check_close(&s);

@@ -54,7 +54,7 @@ explain_end(session *s)
     exit_status status = s->phase == OPENING ? EXIT_REFUSED : EXIT_CLOSED;
     const char *what = s->phase == OPENING ? "the WebSocket did not open" : "closed with code 1006";
 
-    write_transport(s);
+    drive(s);
     if (!s->heard)
         fail(EXIT_UNSUPPORTED, "the server closed the connection without speaking HTTP/2");
     if (code && code != CLOSE_NORMAL)

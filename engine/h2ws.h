@@ -11,7 +11,7 @@
  *
  * Any call may raise events, queue output or move the deadline, so steps 2, 4 and 5 follow every
  * batch of calls. A stream's frames are encoded only in step 4: until then a reset retracts them,
- * and END_STREAM joins the last one.
+ * and END_STREAM joins the last one. h2ws_loop.h has steps 2, 4 and 5 as one call.
  *
  * The engine alone decides when a stream is closed. A handle stays valid, and what arrived stays
  * readable, until h2ws_stream_release(). On a closed stream every write returns H2WS_CLOSED and
@@ -39,13 +39,15 @@ typedef struct h2ws_stream h2ws_stream;
 
 /* Results. Functions that count bytes return a count, or one of the negative values. */
 enum {
+    H2WS_MORE = 1, /* see h2ws_conn_drive() */
     H2WS_OK = 0,
-    H2WS_AGAIN = -1,      /* not now; a READABLE or WRITABLE event follows */
-    H2WS_END = -2,        /* everything has been read, and nothing is missing */
-    H2WS_CLOSED = -3,     /* the stream or the connection can no longer do this */
-    H2WS_INVALID = -4,    /* a wrong argument, or a call out of order */
-    H2WS_NO_MEMORY = -5,  /* the allocator failed; a stream concerned has been reset */
-    H2WS_BAD_UPGRADE = -6 /* see h2ws_stream_respond() */
+    H2WS_AGAIN = -1,       /* not now; a READABLE or WRITABLE event follows */
+    H2WS_END = -2,         /* everything has been read, and nothing is missing */
+    H2WS_CLOSED = -3,      /* the stream or the connection can no longer do this */
+    H2WS_INVALID = -4,     /* a wrong argument, or a call out of order */
+    H2WS_NO_MEMORY = -5,   /* the allocator failed; a stream concerned has been reset */
+    H2WS_BAD_UPGRADE = -6, /* see h2ws_stream_respond() */
+    H2WS_BAD_STATUS = -7   /* see h2ws_stream_answer() */
 };
 
 /* RFC 9113 section 7. */
@@ -115,7 +117,8 @@ typedef enum {
 
 /*
  * What the engine needs from outside. These functions must not call the engine. `user` is the
- * pointer given to h2ws_conn_new(). Zero the members that you do not set.
+ * pointer given to h2ws_conn_new(). Zero the members that you do not set: the first four then are
+ * malloc(), free(), h2ws_now() and OpenSSL's RAND_bytes().
  */
 typedef struct {
     void *(*allocate)(void *user, size_t size); /* may return NULL */
@@ -127,6 +130,9 @@ typedef struct {
     h2ws_metrics *metrics; /* optional */
     void *reserved[4];
 } h2ws_system;
+
+/* The default clock: CLOCK_MONOTONIC in milliseconds. */
+H2WS_API uint64_t h2ws_now(void);
 
 /* Times are in milliseconds and sizes in bytes. Defaults are in brackets; (0) means 0 is off. */
 typedef enum {
@@ -154,7 +160,10 @@ typedef enum {
     H2WS_OPT_TIME_STALLS        /* the send timeout ends an open WebSocket whose writer waits [0] */
 } h2ws_option;
 
-/* Returns NULL without memory. `system` and `user` are kept, and must outlive the last stream. */
+/*
+ * Returns NULL without memory. `system` and `user` are kept, and must outlive the last stream. A
+ * NULL `system` has all the defaults.
+ */
 H2WS_API h2ws_conn *h2ws_conn_new(h2ws_role role, const h2ws_system *system, void *user);
 
 /*
@@ -291,8 +300,12 @@ H2WS_API bool h2ws_conn_finished(const h2ws_conn *conn);
 
 /* Flags for a head that is sent. */
 enum {
-    H2WS_NO_BODY = 1,    /* the message ends here */
-    H2WS_NO_TRAILERS = 2 /* so the last byte of a declared Content-Length ends the message */
+    H2WS_NO_BODY = 1,     /* the message ends here */
+    H2WS_NO_TRAILERS = 2, /* so the last byte of a declared Content-Length ends the message */
+
+    /* These change what h2ws_stream_release() does to a response. It then never returns true. */
+    H2WS_FAIL_AT_RELEASE = 4, /* one that is unfinished gets h2ws_stream_fail() */
+    H2WS_END_AT_RELEASE = 8   /* it gets h2ws_stream_end(), as when an HTTP/1.1 connection closes */
 };
 
 /*
@@ -320,6 +333,20 @@ H2WS_API int h2ws_stream_push(h2ws_stream *parent, const h2ws_field *fields, siz
  */
 H2WS_API int h2ws_stream_respond(h2ws_stream *stream, int status, const h2ws_field *fields,
                                  size_t count, unsigned flags);
+
+/* What a WebSocket is held to. See the options of these names; zero what you do not set. */
+typedef struct {
+    uint32_t ping, drain, max_message;
+    uint32_t reserved[9];
+} h2ws_rules;
+
+/*
+ * Sends the final response of a handler or a backend, as above, and sees that the client gets one.
+ * A WebSocket opens under `rules`, unless that is NULL. For a status that cannot end this request,
+ * the engine answers 500 and returns H2WS_BAD_STATUS.
+ */
+H2WS_API int h2ws_stream_answer(h2ws_stream *stream, int status, const h2ws_field *fields,
+                                size_t count, unsigned flags, const h2ws_rules *rules);
 
 /*
  * Copies body bytes, and returns how many. If that is short, or H2WS_AGAIN, WRITABLE follows.
@@ -354,14 +381,9 @@ H2WS_API int h2ws_stream_end(h2ws_stream *stream, const h2ws_field *trailers, si
  *
  * A tunnel gives nothing before it opens, then checked frames and any Close that the engine adds.
  * It gives H2WS_END or H2WS_CLOSED only when the backend's connection is to be closed. If writes
- * return H2WS_CLOSED before that, keep reading, and discard the backend's output within the
- * limits below: the backend may have to write in order to read on, but may not do so for ever.
+ * return H2WS_CLOSED before that, keep reading, and linger on the backend (see h2ws_relay.h).
  */
 H2WS_API ptrdiff_t h2ws_stream_peek(h2ws_stream *stream, const uint8_t **data);
-#define H2WS_BACKEND_PATIENCE 5000 /* close a backend that takes nothing for so many ms */
-#define H2WS_BACKEND_CHECK 500     /* ask the socket this often what it has yet to deliver */
-#define H2WS_DISCARD_SIZE 65536    /* after discarding so many bytes, */
-#define H2WS_DISCARD_PAUSE 10      /* leave its output unread for so many ms */
 
 /* Drops up to `size` of those bytes. This is what returns flow-control credit. */
 H2WS_API void h2ws_stream_consume(h2ws_stream *stream, size_t size);
@@ -375,7 +397,13 @@ H2WS_API const h2ws_head *h2ws_stream_trailers(const h2ws_stream *stream);
 /* Closes the stream and drops its unsent frames. On a closed stream it does nothing. */
 H2WS_API void h2ws_stream_reset(h2ws_stream *stream, h2ws_error error);
 
-/* The same with CANCEL, for a host whose own timer ran out: the cause is H2WS_CAUSE_TIMEOUT. */
+/*
+ * For a handler that has failed: what it had written or offered is sent, and then the reset. A
+ * response that has ended is left to drain, and an open tunnel ends as if its backend had gone.
+ */
+H2WS_API void h2ws_stream_fail(h2ws_stream *stream, h2ws_error error);
+
+/* A reset with CANCEL, for a host whose own timer ran out: the cause is H2WS_CAUSE_TIMEOUT. */
 H2WS_API void h2ws_stream_time_out(h2ws_stream *stream);
 
 /*
@@ -392,7 +420,8 @@ H2WS_API bool h2ws_stream_closed(const h2ws_stream *stream);
  * ends. Anything else unfinished is reset. A closed stream sends nothing.
  *
  * No event follows, unless it returns true: offered bytes are still owed, so gaps go on naming the
- * stream's `user` until a CLOSED event with a NULL `stream` (or h2ws_conn_free()).
+ * stream's `user` until a CLOSED event with a NULL `stream` (or h2ws_conn_free()). With a flag
+ * H2WS_*_AT_RELEASE, offered bytes go with the handle instead, and the stream is reset.
  */
 H2WS_API bool h2ws_stream_release(h2ws_stream *stream);
 

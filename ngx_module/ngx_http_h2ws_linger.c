@@ -48,7 +48,7 @@ ngx_http_h2ws_linger_handler(ngx_event_t *timer)
     if (s->lingering && linger->undelivered == 0) {
         linger->over = idle >= H2WS_LINGER;
 
-    } else if (idle >= H2WS_BACKEND_PATIENCE) {
+    } else if (idle >= 5000) {
         backend->write->timedout = 1;
     }
 
@@ -83,12 +83,12 @@ ngx_http_h2ws_discard(ngx_http_h2ws_stream_t *s, size_t size)
 
     linger->discarded += size;
 
-    if (linger->discarded >= H2WS_DISCARD_SIZE) {
+    if (linger->discarded >= 65536) {
         s->write.ready = 0;
 
         /* nginx would not move a timer that is due within 300 ms. */
         ngx_http_h2ws_del_linger_timer(s);
-        ngx_event_add_timer(&linger->timer, H2WS_DISCARD_PAUSE);
+        ngx_event_add_timer(&linger->timer, 10);
     }
 
     return (ssize_t)size;
@@ -138,7 +138,7 @@ ngx_http_h2ws_watch_backend(ngx_http_h2ws_stream_t *s)
     }
 
     if (!linger->timer.timer_set) {
-        ngx_event_add_timer(&linger->timer, H2WS_BACKEND_CHECK);
+        ngx_event_add_timer(&linger->timer, 500);
     }
 
     return NGX_OK;

@@ -33,13 +33,14 @@ hw_buffer_append(const hw_env *env, hw_buffer *b, const void *data, size_t size)
         return false;
     }
     memcpy(to, data, size);
-    b->end += (uint32_t)size;
+    hw_buffer_commit(b, size);
     return true;
 }
 
 void
 hw_buffer_consume(const hw_env *env, hw_buffer *b, size_t size)
 {
+    HW_ASSERT(size <= hw_buffer_size(b));
     b->start += (uint32_t)size;
     if (b->start == b->end) {
         hw_buffer_clear(env, b);
@@ -50,7 +51,7 @@ void
 hw_buffer_clear(const hw_env *env, hw_buffer *b)
 {
     if (!b->borrowed) {
-        hw_release(env, b->data, b->capacity);
+        hw_free(env, b->data, b->capacity);
     }
     *b = (hw_buffer){0};
 }

@@ -5,18 +5,16 @@
  *   ./echo_server 8443 cert.pem key.pem
  *   h2ws-cat -k wss://localhost:8443/
  */
-#include <h2ws.h>
+#include <h2ws_loop.h>
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
-#include <openssl/rand.h>
 #include <openssl/ssl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { MAX_CLIENTS = 256 };
@@ -26,43 +24,9 @@ typedef struct {
     h2ws_conn *conn;
     uint8_t output[16384];
     size_t unsent;         /* pulled from the engine, and not yet taken by TLS */
+    bool has_more;         /* output that had to wait for the next turn */
     uint64_t linger_until; /* 0 until the connection has finished */
 } client;
-
-static void *
-allocate(void *user, size_t size)
-{
-    (void)user;
-    return malloc(size);
-}
-
-static void
-release(void *user, void *memory, size_t size)
-{
-    (void)user, (void)size;
-    free(memory);
-}
-
-static uint64_t
-now(void *user)
-{
-    struct timespec time;
-
-    (void)user;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000;
-}
-
-static void
-random_bytes(void *user, void *bytes, size_t size)
-{
-    (void)user;
-    if (RAND_bytes(bytes, (int)size) != 1)
-        abort();
-}
-
-static const h2ws_system engine_system = {
-    .allocate = allocate, .release = release, .now = now, .random = random_bytes};
 
 /* `held` keeps a message that found no room. Not receiving the next one is the back-pressure. */
 static void
@@ -97,24 +61,18 @@ on_request(h2ws_stream *stream, const h2ws_head *head)
     h2ws_stream_release(stream);
 }
 
-/* Steps 2 and 3. Returns whether there was any event. */
-static bool
-handle_events(h2ws_conn *conn)
+static void
+on_event(void *user, const h2ws_event *event)
 {
-    h2ws_event event;
-    bool any = false;
-
-    for (; h2ws_conn_event(conn, &event); any = true) {
-        if (event.type == H2WS_EVENT_HEAD) {
-            on_request(event.stream, event.head);
-        } else if (event.type == H2WS_EVENT_CLOSED) {
-            free(event.user);
-            h2ws_stream_release(event.stream);
-        } else {
-            echo(event.stream, event.user);
-        }
+    (void)user;
+    if (event->type == H2WS_EVENT_HEAD) {
+        on_request(event->stream, event->head);
+    } else if (event->type == H2WS_EVENT_CLOSED) {
+        free(event->user);
+        h2ws_stream_release(event->stream);
+    } else {
+        echo(event->stream, event->user);
     }
-    return any;
 }
 
 static bool
@@ -126,6 +84,22 @@ would_block(SSL *ssl, int result)
     return error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE;
 }
 
+/* The bytes are in the client's own buffer, which stays as it is until TLS has taken them. */
+static int
+send_output(void *user, const void *data, size_t size)
+{
+    client *c = user;
+    int result;
+
+    c->unsent += size;
+    if (c->unsent && (result = SSL_write(c->ssl, data, (int)c->unsent)) <= 0)
+        return would_block(c->ssl, result) ? H2WS_AGAIN : H2WS_CLOSED;
+    c->unsent = 0;
+    return H2WS_OK;
+}
+
+static const h2ws_driver driver = {.handle = on_event, .send = send_output};
+
 /* One turn of a connection. Returns false when it is over. */
 static bool
 serve(client *c)
@@ -134,31 +108,24 @@ serve(client *c)
     int size = SSL_read(c->ssl, input, sizeof(input)); /* a whole record; also the handshake */
 
     if (size > 0)
-        h2ws_conn_feed(c->conn, input, size); /* step 1 */
+        h2ws_conn_feed(c->conn, input, size);
     else if (!would_block(c->ssl, size))
         return false;
     if (c->linger_until)
-        return now(NULL) < c->linger_until;
+        return h2ws_now() < c->linger_until;
 
-    h2ws_conn_expire(c->conn); /* step 5 */
-    if (!SSL_is_init_finished(c->ssl))
+    if (!SSL_is_init_finished(c->ssl)) {
+        h2ws_conn_expire(c->conn); /* the engine's header timeout covers the handshake */
         return h2ws_conn_deadline(c->conn) != H2WS_NEVER;
+    }
 
-    for (;;) { /* step 4, which can raise events */
-        handle_events(c->conn);
-        if (!c->unsent)
-            c->unsent = h2ws_conn_output(c->conn, c->output, sizeof(c->output), NULL);
-        if (!c->unsent && !handle_events(c->conn))
-            break;
-        if (c->unsent && (size = SSL_write(c->ssl, c->output, (int)c->unsent)) <= 0)
-            return would_block(c->ssl, size);
-        c->unsent = 0;
-    }
-    if (h2ws_conn_finished(c->conn)) {
+    int result = h2ws_conn_drive(c->conn, &driver, c->output, sizeof(c->output));
+    c->has_more = result == H2WS_MORE;
+    if (result == H2WS_END) {
         SSL_shutdown(c->ssl);
-        c->linger_until = now(NULL) + H2WS_LINGER;
+        c->linger_until = h2ws_now() + H2WS_LINGER;
     }
-    return true;
+    return result != H2WS_CLOSED;
 }
 
 static void
@@ -166,7 +133,7 @@ close_client(client *c)
 {
     if (c->conn) {
         h2ws_conn_lost(c->conn);
-        handle_events(c->conn); /* CLOSED for each stream, which releases it */
+        h2ws_conn_drive(c->conn, &driver, NULL, 0); /* CLOSED for each stream, which releases it */
         h2ws_conn_free(c->conn);
     }
     SSL_free(c->ssl);
@@ -182,7 +149,7 @@ accept_client(client *c, int listener, SSL_CTX *context)
         return;
     BIO_socket_nbio(fd, 1);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    c->conn = h2ws_conn_new(H2WS_SERVER, &engine_system, c);
+    c->conn = h2ws_conn_new(H2WS_SERVER, NULL, c);
     c->ssl = SSL_new(context);
     if (!c->conn || !c->ssl || !SSL_set_fd(c->ssl, fd)) {
         close(fd);
@@ -211,7 +178,7 @@ run(int listener, SSL_CTX *context)
     struct pollfd fds[MAX_CLIENTS + 1];
 
     for (;;) {
-        uint64_t deadlines[MAX_CLIENTS], time = now(NULL), wake = time + 60000;
+        uint64_t deadlines[MAX_CLIENTS], time = h2ws_now(), wake = time + 60000;
         client *vacant = NULL;
 
         for (int i = 0; i < MAX_CLIENTS; i++) {
@@ -224,14 +191,15 @@ run(int listener, SSL_CTX *context)
                 continue;
             }
             fds[i].fd = SSL_get_fd(c->ssl);
-            fds[i].events = POLLIN | (c->unsent || SSL_want_write(c->ssl) ? POLLOUT : 0);
+            fds[i].events =
+                POLLIN | (c->unsent || c->has_more || SSL_want_write(c->ssl) ? POLLOUT : 0);
             deadlines[i] = c->linger_until ? c->linger_until : h2ws_conn_deadline(c->conn);
             wake = deadlines[i] < wake ? deadlines[i] : wake;
         }
         fds[MAX_CLIENTS] = (struct pollfd){vacant ? listener : -1, POLLIN, 0};
         poll(fds, MAX_CLIENTS + 1, wake > time ? (int)(wake - time) : 0);
 
-        time = now(NULL);
+        time = h2ws_now();
         for (int i = 0; i < MAX_CLIENTS; i++) {
             if ((fds[i].revents || deadlines[i] <= time) && !serve(&clients[i]))
                 close_client(&clients[i]);

@@ -2,18 +2,27 @@
 #ifndef HW_CONTROL_H
 #define HW_CONTROL_H
 
-#include "h2/connection.h"
+#include "base/buffer.h"
+#include "h2/trace.h"
 
-/* These never close anything: without memory they set `out_of_memory`, for hw_conn_settle(). */
-void hw_control_queue(h2ws_conn *c, hw_frame f, const void *payload);
-void hw_control_reset(h2ws_conn *c, uint32_t id, uint32_t error);
+typedef struct {
+    hw_buffer bytes; /* whole frames */
+    uint32_t frames, resets;
+    bool closed;
+    bool out_of_memory; /* a frame was lost, so the connection must end */
+} hw_control;
+
+void hw_control_queue(const hw_env *env, hw_control *q, hw_frame f, const void *payload);
+void hw_control_reset(const hw_env *env, hw_control *q, uint32_t id, uint32_t error);
 
 /* Takes back a RST_STREAM that has not left. */
-void hw_control_retract(h2ws_conn *c, uint32_t id);
+void hw_control_retract(const hw_env *env, hw_control *q, uint32_t id);
 
 /* Moves whole frames to the output while they fit, and returns its new end. */
-uint8_t *hw_control_drain(h2ws_conn *c, uint8_t *at, const uint8_t *end);
+uint8_t *hw_control_drain(const hw_env *env, hw_control *q, const hw_trace *trace, uint8_t *at,
+                          const uint8_t *end);
 
-void hw_control_clear(h2ws_conn *c);
+/* Drops what is queued, and all that is queued later. */
+void hw_control_close(const hw_env *env, hw_control *q);
 
 #endif

@@ -1,7 +1,4 @@
-#include "h2/ending.h"
-
-#include "h2/control.h"
-#include "h2/stream.h"
+#include "h2/connection.h"
 
 #define WARNING_PING "h2ws end"
 
@@ -12,23 +9,21 @@ close_everything(h2ws_conn *c, h2ws_cause cause, uint32_t error)
 {
     h2ws_stream *s;
 
-    c->dead_input = true;
-    c->deadline = H2WS_NEVER;
+    c->ending.dead = true;
+    hw_disarm(&c->timer);
+    hw_control_close(&c->env, &c->control);
     HW_EACH_STREAM (c, s) {
         hw_stream_close(s, cause, error);
     }
-    while (!hw_list_empty(&c->waiting)) {
-        hw_stream_let_go(HW_STREAM_OF(c->waiting.next, eventful));
-    }
-    hw_control_clear(c);
+    hw_events_withdraw(c);
 }
 
 void
 hw_conn_fail(h2ws_conn *c, uint32_t error)
 {
-    if (!c->dead_input) {
-        c->error = error;
-        c->error_due = !c->write_closed;
+    if (!c->ending.dead) {
+        c->ending.error = error;
+        c->ending.error_due = !c->ending.write_closed;
         hw_count(&c->env, HW_CONNECTION_ERRORS, error != H2WS_NO_ERROR);
         close_everything(c, H2WS_CAUSE_CONNECTION_ERROR, error);
     }
@@ -39,23 +34,89 @@ hw_conn_error(h2ws_conn *c, uint32_t error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    hw_vlog_peer(c, H2WS_LOG_INFO, 0, format, arguments);
+    hw_vlog(&c->log, H2WS_LOG_INFO, c->log.peer, 0, format, arguments);
     va_end(arguments);
     hw_conn_fail(c, error);
 }
 
 void
-hw_conn_lose(h2ws_conn *c)
+hw_conn_out_of_memory(h2ws_conn *c)
 {
-    close_everything(c, c->peer_error ? H2WS_CAUSE_CONNECTION_ERROR : H2WS_CAUSE_CONNECTION_LOST,
-                     c->peer_error);
+    c->ending.out_of_memory = true;
 }
 
-/* It never rises: requests that came after the final GOAWAY were not served. */
+void
+h2ws_conn_abort(h2ws_conn *c, h2ws_error error)
+{
+    hw_conn_fail(c, error);
+    hw_end_call(c);
+}
+
+void
+hw_conn_stop_writing(h2ws_conn *c)
+{
+    c->ending.write_closed = true;
+    c->ending.error_due = false;
+    hw_control_close(&c->env, &c->control);
+    hw_sender_stop(c);
+}
+
+void
+h2ws_conn_write_closed(h2ws_conn *c)
+{
+    h2ws_stream *s;
+
+    hw_conn_stop_writing(c);
+    HW_EACH_STREAM (c, s) {
+        if (!hw_stream_may_receive(s) || hw_stream_is_released(s)) {
+            hw_stream_close(s, H2WS_CAUSE_CONNECTION_LOST, H2WS_NO_ERROR);
+            continue;
+        }
+        if (s->out.wants_room || s->out.offered) {
+            hw_raise(s, H2WS_EVENT_WRITABLE);
+        }
+        if (s->websocket == HW_WS_OPEN) {
+            hw_websocket_write_closed(s);
+        }
+    }
+    hw_end_call(c);
+}
+
+void
+h2ws_conn_lost(h2ws_conn *c)
+{
+    uint32_t error = c->ending.peer_error;
+
+    hw_conn_stop_writing(c);
+    close_everything(c, error ? H2WS_CAUSE_CONNECTION_ERROR : H2WS_CAUSE_CONNECTION_LOST, error);
+    hw_end_call(c);
+}
+
+bool
+h2ws_conn_finished(const h2ws_conn *c)
+{
+    const hw_ending *e = &c->ending;
+
+    return (e->dead || e->write_closed || e->peer_going || e->stage == HW_GOING) &&
+           hw_list_empty(&c->streams.open) && !e->error_due && !c->control.frames &&
+           !hw_buffer_size(&c->sender.committed);
+}
+
+/* ---- GOAWAY ---- */
+
+/* Nothing else assigns `stage`. */
+static void
+advance(h2ws_conn *c, hw_goaway_stage stage)
+{
+    HW_ASSERT(stage > c->ending.stage || (stage == HW_WARNING_DUE && stage == c->ending.stage));
+    c->ending.stage = stage;
+}
+
+/* The id for a GOAWAY. That of the final one holds, since later requests were not served. */
 static uint32_t
 last_served(const h2ws_conn *c)
 {
-    return c->stage == HW_GOING ? c->goaway_id : c->server ? c->last_id[1] : 0;
+    return c->ending.stage == HW_GOING ? c->ending.last_id : c->server ? c->table.last_id[1] : 0;
 }
 
 static hw_frame
@@ -69,9 +130,9 @@ goaway_frame(uint8_t payload[8], uint32_t last_id, uint32_t error)
 uint8_t *
 hw_goaway_write_error(h2ws_conn *c, uint8_t *at)
 {
-    hw_frame f = goaway_frame(at + HW_FRAME_HEADER, last_served(c), c->error);
-    hw_trace(c, "send", f, at + HW_FRAME_HEADER);
-    c->error_due = false;
+    hw_frame f = goaway_frame(at + HW_FRAME_HEADER, last_served(c), c->ending.error);
+    hw_trace_frame(&c->trace, "send", f, at + HW_FRAME_HEADER);
+    c->ending.error_due = false;
     return hw_frame_write(at, f) + f.length;
 }
 
@@ -80,10 +141,11 @@ hw_goaway_final(h2ws_conn *c)
 {
     uint8_t payload[8];
 
-    if (c->stage != HW_GOING) {
-        c->goaway_id = last_served(c);
-        c->stage = HW_GOING;
-        hw_control_queue(c, goaway_frame(payload, c->goaway_id, H2WS_NO_ERROR), payload);
+    if (c->ending.stage != HW_GOING) {
+        c->ending.last_id = last_served(c);
+        advance(c, HW_GOING);
+        hw_control_queue(&c->env, &c->control,
+                         goaway_frame(payload, c->ending.last_id, H2WS_NO_ERROR), payload);
     }
 }
 
@@ -91,7 +153,8 @@ hw_goaway_final(h2ws_conn *c)
 static bool
 awaits_first_request(h2ws_conn *c)
 {
-    return !c->last_id[1] && !hw_due(c, c->idle_at + FIRST_REQUEST_TIME, hw_now(c));
+    return !c->table.last_id[1] &&
+           !hw_due(&c->timer, c->streams.idle_at + FIRST_REQUEST_TIME, hw_now(&c->env));
 }
 
 void
@@ -103,18 +166,19 @@ hw_goaway_warn(h2ws_conn *c)
         hw_goaway_final(c);
         return;
     }
-    if (c->stage >= HW_WARNED) {
+    if (c->ending.stage >= HW_WARNED) {
         return;
     }
 
     if (awaits_first_request(c)) {
-        c->stage = HW_WARNING_DUE;
+        advance(c, HW_WARNING_DUE);
     } else {
-        c->stage = HW_WARNED;
-        c->warned_at = hw_now(c);
-        hw_arm(c, c->warned_at + WARNING_TIME);
-        hw_control_queue(c, goaway_frame(payload, HW_MAX_ID, H2WS_NO_ERROR), payload);
-        hw_control_queue(c, (hw_frame){8, 0, HW_PING, 0}, WARNING_PING);
+        advance(c, HW_WARNED);
+        c->ending.warned_at = hw_now(&c->env);
+        hw_arm(&c->timer, c->ending.warned_at + WARNING_TIME);
+        hw_control_queue(&c->env, &c->control, goaway_frame(payload, HW_MAX_ID, H2WS_NO_ERROR),
+                         payload);
+        hw_control_queue(&c->env, &c->control, (hw_frame){8, 0, HW_PING, 0}, WARNING_PING);
     }
 }
 
@@ -122,7 +186,7 @@ hw_goaway_warn(h2ws_conn *c)
 void
 hw_goaway_ping_answered(h2ws_conn *c, const uint8_t *payload)
 {
-    if (c->stage == HW_WARNED && memcmp(payload, WARNING_PING, 8) == 0) {
+    if (c->ending.stage == HW_WARNED && memcmp(payload, WARNING_PING, 8) == 0) {
         hw_goaway_final(c);
     }
 }
@@ -130,14 +194,15 @@ hw_goaway_ping_answered(h2ws_conn *c, const uint8_t *payload)
 void
 hw_goaway_expire(h2ws_conn *c, uint64_t now)
 {
-    uint32_t idle = c->options[H2WS_OPT_IDLE_TIMEOUT];
+    uint32_t idle = hw_option(c, H2WS_OPT_IDLE_TIMEOUT);
 
-    if (c->stage == HW_WARNING_DUE) {
+    if (c->ending.stage == HW_WARNING_DUE) {
         hw_goaway_warn(c);
     }
-    if (c->stage == HW_WARNED ? hw_due(c, c->warned_at + WARNING_TIME, now)
-                              : c->stage == HW_RUNNING && idle && hw_list_empty(&c->streams) &&
-                                    hw_due(c, c->idle_at + idle, now)) {
+    if (c->ending.stage == HW_WARNED
+            ? hw_due(&c->timer, c->ending.warned_at + WARNING_TIME, now)
+            : c->ending.stage == HW_RUNNING && idle && hw_list_empty(&c->streams.open) &&
+                  hw_due(&c->timer, c->streams.idle_at + idle, now)) {
         hw_goaway_final(c);
     }
 }
@@ -147,26 +212,14 @@ hw_goaway_received(h2ws_conn *c, uint32_t last_id, uint32_t error)
 {
     h2ws_stream *s;
 
-    if (error != H2WS_NO_ERROR && !c->peer_error) {
-        c->peer_error = error;
-        hw_log_peer(c, 0, "sent GOAWAY with %s", h2ws_error_name(error));
+    if (error != H2WS_NO_ERROR && !c->ending.peer_error) {
+        c->ending.peer_error = error;
+        hw_log_peer(&c->log, 0, "sent GOAWAY with %s", h2ws_error_name(error));
     }
-    c->peer_going = true;
+    c->ending.peer_going = true;
     HW_EACH_STREAM (c, s) {
-        if (s->local && (s->state == HW_IDLE || s->id > last_id)) {
+        if (s->life.local && (s->state == HW_IDLE || s->id > last_id)) {
             hw_stream_close(s, H2WS_CAUSE_REFUSED, error);
         }
-    }
-}
-
-void
-hw_conn_settle(h2ws_conn *c)
-{
-    if (c->out_of_memory && !c->dead_input) {
-        hw_log_error(c, 0, "out of memory");
-        hw_conn_fail(c, H2WS_INTERNAL_ERROR);
-    }
-    if (!hw_list_empty(&c->dead)) {
-        hw_streams_collect(c);
     }
 }

@@ -1,8 +1,28 @@
 /* The ends of a connection: by error, by loss, and gracefully from either side. */
-#ifndef HW_GOAWAY_H
-#define HW_GOAWAY_H
+#ifndef HW_ENDING_H
+#define HW_ENDING_H
 
-#include "h2/log.h"
+#include "base/log.h"
+
+/* Our graceful GOAWAYs (RFC 9113 6.8). It only moves down this list. */
+typedef enum {
+    HW_RUNNING,
+    HW_WARNING_DUE, /* after the first request */
+    HW_WARNED,      /* one with the highest id, and a PING */
+    HW_GOING        /* the final one */
+} hw_goaway_stage;
+
+typedef struct {
+    hw_goaway_stage stage;
+    uint64_t warned_at;
+    uint32_t last_id; /* in the final GOAWAY */
+    uint32_t error, peer_error;
+    bool error_due;  /* our GOAWAY with `error` has yet to be written */
+    bool peer_going; /* its GOAWAY has come */
+    bool dead;       /* after an error or a loss: no input is parsed, and no stream is open */
+    bool write_closed;
+    bool out_of_memory; /* hw_end_call() is to fail the connection */
+} hw_ending;
 
 /* A connection error (RFC 9113 5.4.1). The first one sticks. */
 void hw_conn_fail(h2ws_conn *c, uint32_t error);
@@ -10,9 +30,13 @@ void hw_conn_fail(h2ws_conn *c, uint32_t error);
 /* The same, with a log line as for hw_log_peer(). */
 HW_PRINTF(3) void hw_conn_error(h2ws_conn *c, uint32_t error, const char *format, ...);
 
-void hw_conn_lose(h2ws_conn *c);
+/* Closes nothing yet, so the caller may go on using its streams. */
+void hw_conn_out_of_memory(h2ws_conn *c);
 
-/* The two stages of RFC 9113 6.8. The first leads to the second by itself. */
+/* Nothing more is sent, not even a GOAWAY. */
+void hw_conn_stop_writing(h2ws_conn *c);
+
+/* The first stage leads to the second by itself. */
 void hw_goaway_warn(h2ws_conn *c);
 void hw_goaway_final(h2ws_conn *c);
 void hw_goaway_ping_answered(h2ws_conn *c, const uint8_t *payload);
@@ -22,14 +46,5 @@ void hw_goaway_received(h2ws_conn *c, uint32_t last_id, uint32_t error);
 
 /* Writes the GOAWAY of a connection error, which needs no memory, and returns its end. */
 uint8_t *hw_goaway_write_error(h2ws_conn *c, uint8_t *at);
-
-/* Ends a public call: acts on a failed allocation, and frees dead streams. */
-void hw_conn_settle(h2ws_conn *c);
-
-static inline bool
-hw_conn_may_open(const h2ws_conn *c)
-{
-    return c->stage == HW_RUNNING && !c->peer_going && !c->dead_input && !c->write_closed;
-}
 
 #endif

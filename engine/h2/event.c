@@ -1,78 +1,128 @@
-#include "h2/event.h"
+#include "h2/connection.h"
+
+static h2ws_stream *
+first_of(const hw_link *list)
+{
+    return hw_list_empty(list) ? NULL : HW_OWNER(list->next, h2ws_stream, events.link);
+}
+
+void
+hw_events_init(h2ws_conn *c)
+{
+    hw_list_init(&c->events.due);
+    hw_list_init(&c->events.waiting);
+}
+
+void
+hw_events_start(h2ws_stream *s)
+{
+    hw_list_init(&s->events.link);
+}
 
 void
 hw_raise(h2ws_stream *s, h2ws_event_type type)
 {
-    if (s->released && !(s->owed && type == H2WS_EVENT_CLOSED)) {
+    hw_conn_events *all = &s->conn->events;
+
+    if (hw_stream_is_released(s) && !(s->life.handle == HW_OWED && type == H2WS_EVENT_CLOSED)) {
         return;
     }
-    s->events |= 1u << type;
-    if (!hw_linked(&s->eventful)) {
-        hw_list_put(s->held || s->owed ? &s->conn->eventful : &s->conn->waiting, &s->eventful);
+    HW_ASSERT(type != H2WS_EVENT_CLOSED || s->state == HW_CLOSED);
+    if (type == H2WS_EVENT_CLOSED) {
+        s->events.raised &= ~(1u << H2WS_EVENT_WRITABLE);
+    }
+    s->events.raised |= 1u << type;
+    if (!hw_linked(&s->events.link)) {
+        hw_list_put(s->life.handle == HW_UNSEEN ? &all->waiting : &all->due, &s->events.link);
     }
 }
 
 void
-hw_raise_head(h2ws_stream *s, hw_head *head)
+hw_events_add_head(h2ws_stream *s, const hw_head *head)
 {
-    hw_heads_append(&s->heads_in, head);
-    if (!s->unseen) {
-        s->unseen = head;
+    if (!s->events.unseen) {
+        s->events.unseen = head;
     }
-    hw_raise(s, H2WS_EVENT_HEAD);
 }
 
 void
 hw_events_drop(h2ws_stream *s)
 {
-    s->events = 0;
-    hw_unlink(&s->eventful);
+    s->events.raised = 0;
+    s->events.unseen = NULL;
+    hw_unlink(&s->events.link);
+}
+
+void
+hw_events_withdraw(h2ws_conn *c)
+{
+    for (h2ws_stream *s; (s = first_of(&c->events.waiting));) {
+        hw_stream_give_up(s, false);
+    }
+}
+
+void
+hw_events_abandon(h2ws_conn *c)
+{
+    for (h2ws_stream *s; (s = first_of(&c->events.due));) {
+        if (s->life.handle == HW_OWED) {
+            hw_stream_give_up(s, false);
+        } else {
+            hw_events_drop(s);
+        }
+    }
 }
 
 /* A handler that outlives its stream's reset still counts, so resets buy no extra handlers. */
-static bool
+static h2ws_stream *
 admit_request(h2ws_conn *c)
 {
-    if (hw_list_empty(&c->waiting)) {
-        return false;
-    }
-    h2ws_stream *s = HW_STREAM_OF(c->waiting.next, eventful);
-    if (c->handlers >= c->options[H2WS_OPT_MAX_STREAMS]) {
-        if (c->options[H2WS_OPT_HEADER_TIMEOUT] && s->state != HW_CLOSED) {
-            hw_arm(c, s->arrived_at + c->options[H2WS_OPT_HEADER_TIMEOUT]);
+    uint32_t timeout = hw_option(c, H2WS_OPT_HEADER_TIMEOUT);
+    h2ws_stream *s = first_of(&c->events.waiting);
+
+    if (s && c->streams.handlers >= hw_option(c, H2WS_OPT_MAX_STREAMS)) {
+        if (timeout && s->state != HW_CLOSED) {
+            hw_arm(&c->timer, s->head.arrived_at + timeout);
         }
-        return false;
+        return NULL;
     }
-    s->held = true;
-    c->handles++;
-    c->handlers++;
-    hw_list_put(&c->eventful, &s->eventful);
-    return true;
+    if (s) {
+        hw_stream_hand_over(s);
+        hw_list_put(&c->events.due, &s->events.link);
+    }
+    return s;
 }
 
 bool
-hw_event_next(h2ws_conn *c, h2ws_event *event)
+h2ws_conn_event(h2ws_conn *c, h2ws_event *event)
 {
-    if (hw_list_empty(&c->eventful) && !admit_request(c)) {
+    h2ws_stream *s = first_of(&c->events.due);
+    if (!s && !(s = admit_request(c))) {
         return false;
     }
 
-    h2ws_stream *s = HW_STREAM_OF(c->eventful.next, eventful);
+    hw_stream_events *e = &s->events;
     h2ws_event_type type = H2WS_EVENT_HEAD;
-    while (!(s->events & 1u << type)) {
+    HW_ASSERT(e->raised);
+    while (!(e->raised & 1u << type)) {
         type++;
     }
     *event = (h2ws_event){type, s, s->user, NULL};
 
     if (type == H2WS_EVENT_HEAD) {
-        event->head = &s->unseen->view;
-        s->unseen = s->unseen->next;
+        event->head = &e->unseen->view;
+        e->unseen = e->unseen->next;
     }
-    if (!s->unseen) {
-        s->events &= ~(1u << type);
+    if (!e->unseen) {
+        e->raised &= ~(1u << type);
     }
-    if (!s->events) {
-        hw_unlink(&s->eventful);
+    if (!e->raised) {
+        hw_unlink(&e->link);
+    }
+    if (s->life.handle == HW_OWED) {
+        event->stream = NULL;
+        hw_stream_give_up(s, false);
+        hw_end_call(c);
     }
     return true;
 }

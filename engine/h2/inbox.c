@@ -1,27 +1,70 @@
-/* The host's side of a body that arrives. */
-#include "h2/flow.h"
-#include "h2/stream.h"
-#include "ws/relay.h"
+#include "h2/connection.h"
 
-static int
-tunnel_status(const h2ws_stream *s)
+void
+hw_inbox_add_head(h2ws_stream *s, hw_head *head)
 {
-    if (s->state != HW_CLOSED && !s->ended) {
-        return H2WS_AGAIN;
-    }
-    return s->ws->in.closed || s->peer_ended ? H2WS_END : H2WS_CLOSED;
+    hw_heads_append(&s->in.heads, head);
+    hw_events_add_head(s, head);
 }
 
-static int
-body_status(h2ws_stream *s)
+void
+hw_inbox_add_trailers(h2ws_stream *s, hw_head *trailers)
 {
-    if (s->peer_ended || (hw_ws_is(s, HW_WS_REFUSED) && !s->local)) {
+    HW_ASSERT(!s->in.trailers);
+    s->in.trailers = trailers;
+}
+
+void
+hw_inbox_count(h2ws_stream *s, size_t size)
+{
+    s->in.received += size;
+    s->in.starved = false;
+}
+
+bool
+hw_inbox_append(h2ws_stream *s, const void *data, size_t size)
+{
+    if (hw_stream_is_released(s) || hw_buffer_append(&s->conn->env, &s->in.bytes, data, size)) {
+        return true;
+    }
+    hw_stream_out_of_memory(s);
+    return false;
+}
+
+hw_buffer
+hw_inbox_take(h2ws_stream *s)
+{
+    hw_buffer bytes = s->in.bytes;
+
+    s->in.bytes = (hw_buffer){0};
+    return bytes;
+}
+
+void
+hw_inbox_drop(h2ws_stream *s)
+{
+    const hw_env *env = &s->conn->env;
+
+    hw_buffer_clear(env, &s->in.bytes);
+    hw_heads_free(env, &s->in.heads);
+    hw_heads_free(env, &s->in.trailers);
+}
+
+/* What a read gives when there are no bytes. Waiting starts the body timeout. */
+static int
+await_body(h2ws_stream *s)
+{
+    if (s->life.peer_ended) {
         return H2WS_END;
     }
     if (s->state == HW_CLOSED) {
         return H2WS_CLOSED;
     }
-    hw_flow_await(s);
+    if (s->timeouts.body && !s->in.starved && !s->head.connect) {
+        s->in.starved = true;
+        s->in.starved_at = hw_now(&s->conn->env);
+        hw_arm(&s->conn->timer, s->in.starved_at + s->timeouts.body);
+    }
     return H2WS_AGAIN;
 }
 
@@ -29,40 +72,31 @@ body_status(h2ws_stream *s)
 static size_t
 readable(const h2ws_stream *s)
 {
-    size_t size = hw_buffer_size(&s->in);
-    return size - (size && !s->local && !s->peer_ended && (int64_t)s->bytes_in == s->length_in);
+    size_t size = s->websocket == HW_WS_REQUESTED ? 0 : hw_buffer_size(&s->in.bytes);
+    bool complete = !s->life.local && (int64_t)s->in.received == s->head.length;
+
+    return size - (size && complete && !s->life.peer_ended);
 }
 
 ptrdiff_t
 h2ws_stream_peek(h2ws_stream *s, const uint8_t **data)
 {
-    bool tunnel = hw_ws_is(s, HW_WS_OPEN);
+    size_t size = readable(s);
 
-    *data = NULL;
-    if (hw_ws_is(s, HW_WS_REQUESTED)) {
-        return s->state == HW_CLOSED ? H2WS_CLOSED : H2WS_AGAIN;
-    }
-    if (tunnel) {
-        hw_tunnel_after_reset(s);
-    }
-    if (!readable(s)) {
-        return tunnel ? tunnel_status(s) : body_status(s);
-    }
-    *data = hw_buffer_bytes(&s->in);
-    return (ptrdiff_t)readable(s);
+    *data = size ? hw_buffer_bytes(&s->in.bytes) : NULL;
+    return size ? (ptrdiff_t)size : s->websocket ? hw_websocket_await(s) : await_body(s);
 }
 
 void
 h2ws_stream_consume(h2ws_stream *s, size_t size)
 {
     size = (size_t)hw_min(size, readable(s));
-    if (!size || hw_ws_is(s, HW_WS_REQUESTED)) {
-        return;
-    }
-    hw_buffer_consume(&s->conn->env, &s->in, size);
-    hw_flow_review(s);
-    if (s->tunnel && !s->ws->out.closed) {
-        hw_tunnel_active(s);
+    if (size) {
+        hw_buffer_consume(&s->conn->env, &s->in.bytes, size);
+        hw_flow_review(s);
+        if (s->websocket) {
+            hw_websocket_consumed(s, size);
+        }
     }
 }
 
@@ -84,5 +118,5 @@ h2ws_stream_read(h2ws_stream *s, void *buffer, size_t size)
 const h2ws_head *
 h2ws_stream_trailers(const h2ws_stream *s)
 {
-    return s->trailers_in && s->peer_ended ? &s->trailers_in->view : NULL;
+    return s->in.trailers && s->life.peer_ended ? &s->in.trailers->view : NULL;
 }

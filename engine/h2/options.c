@@ -1,30 +1,59 @@
-/* The options of a connection and of a stream: defaults, ranges, and when they may change. */
-#include "h2/options.h"
-
-#include "h2/scheduler.h"
-#include "h2/stream.h"
-#include "ws/keepalive.h"
-
-static bool
-is_stream_option(h2ws_option option)
-{
-    return option >= H2WS_OPT_BODY_TIMEOUT && option <= H2WS_OPT_TIME_STALLS;
-}
+#include "h2/connection.h"
 
 void
 hw_options_init(h2ws_conn *c)
 {
-    c->options[H2WS_OPT_MAX_STREAMS] = 256;
-    c->options[H2WS_OPT_MAX_HEADER_LIST] = 64 << 10;
-    c->options[H2WS_OPT_WINDOW] = HW_DEFAULT_WINDOW;
-    c->options[H2WS_OPT_MAX_WINDOW] = 2 << 20;
-    c->options[H2WS_OPT_WINDOW_GROWTH] = 8 << 20;
-    c->options[H2WS_OPT_MAX_DATA_FRAME] = HW_FRAME_PAYLOAD;
-    c->options[H2WS_OPT_WEBSOCKET] = true;
+    h2ws_conn_set(c, H2WS_OPT_MAX_STREAMS, 256);
+    h2ws_conn_set(c, H2WS_OPT_MAX_HEADER_LIST, 64 << 10);
+    h2ws_conn_set(c, H2WS_OPT_WINDOW, HW_DEFAULT_WINDOW);
+    h2ws_conn_set(c, H2WS_OPT_MAX_WINDOW, 2 << 20);
+    h2ws_conn_set(c, H2WS_OPT_WINDOW_GROWTH, 8 << 20);
+    h2ws_conn_set(c, H2WS_OPT_MAX_DATA_FRAME, HW_FRAME_PAYLOAD);
+    h2ws_conn_set(c, H2WS_OPT_WEBSOCKET, true);
     h2ws_conn_set(c, H2WS_OPT_HEADER_TIMEOUT, 60000);
     h2ws_conn_set(c, H2WS_OPT_IDLE_TIMEOUT, c->server ? 75000 : 0);
     h2ws_conn_set(c, H2WS_OPT_BODY_TIMEOUT, c->server ? 60000 : 0);
     h2ws_conn_set(c, H2WS_OPT_SEND_TIMEOUT, 60000);
+}
+
+void
+hw_options_start(h2ws_stream *s)
+{
+    s->timeouts = s->conn->options.timeouts;
+}
+
+uint32_t
+hw_withheld_timeout(const h2ws_stream *s)
+{
+    return s->timeouts.body ? s->timeouts.body : hw_option(s->conn, H2WS_OPT_HEADER_TIMEOUT);
+}
+
+/* False for an option that is not a stream's. */
+static bool
+set_for_stream(hw_timeouts *timeouts, h2ws_rules *rules, h2ws_option option, uint32_t value)
+{
+    switch (option) {
+    case H2WS_OPT_BODY_TIMEOUT:
+        timeouts->body = value;
+        return true;
+    case H2WS_OPT_SEND_TIMEOUT:
+        timeouts->send = value;
+        return true;
+    case H2WS_OPT_TIME_STALLS:
+        timeouts->stalls = value;
+        return true;
+    case H2WS_OPT_PING:
+        rules->ping = value;
+        return true;
+    case H2WS_OPT_DRAIN:
+        rules->drain = value;
+        return true;
+    case H2WS_OPT_MAX_MESSAGE:
+        rules->max_message = value;
+        return true;
+    default:
+        return false;
+    }
 }
 
 static bool
@@ -34,34 +63,38 @@ allowed(const h2ws_conn *c, h2ws_option option, uint64_t value)
     case H2WS_OPT_MAX_STREAMS:
     case H2WS_OPT_MAX_HEADER_LIST:
     case H2WS_OPT_WINDOW:
-        return value && !c->started;
+        return value && !c->settings.sent;
     case H2WS_OPT_WEBSOCKET:
-        return !c->started;
+        return !c->settings.sent;
     case H2WS_OPT_MAX_DATA_FRAME:
         return value;
     case H2WS_OPT_PADDING:
         return value <= UINT8_MAX;
     default:
-        return (unsigned)option < HW_CONN_OPTIONS || is_stream_option(option);
+        return (unsigned)option < HW_CONN_OPTIONS;
     }
 }
 
 int
 h2ws_conn_set(h2ws_conn *c, h2ws_option option, uint64_t value)
 {
-    if (value > INT32_MAX || !allowed(c, option, value)) {
+    if (value > INT32_MAX) {
         return H2WS_INVALID;
     }
-    if (is_stream_option(option)) {
-        c->stream_options[option - H2WS_OPT_BODY_TIMEOUT] = (uint32_t)value;
+    if (set_for_stream(&c->options.timeouts, &c->options.rules, option, (uint32_t)value)) {
         return H2WS_OK;
     }
+    if (!allowed(c, option, value)) {
+        return H2WS_INVALID;
+    }
 
-    c->options[option] = (uint32_t)value;
-    if (value && option == H2WS_OPT_IDLE_TIMEOUT && hw_list_empty(&c->streams)) {
-        hw_arm(c, c->idle_at + value);
-    } else if (value && option == H2WS_OPT_HEADER_TIMEOUT && c->block_at != H2WS_NEVER) {
-        hw_arm(c, c->block_at + value);
+    c->options.values[option] = (uint32_t)value;
+    if (option == H2WS_OPT_TRACE) {
+        hw_trace_to(&c->trace, value ? &c->log : NULL);
+    } else if (value && option == H2WS_OPT_IDLE_TIMEOUT && hw_list_empty(&c->streams.open)) {
+        hw_arm(&c->timer, c->streams.idle_at + value);
+    } else if (value && option == H2WS_OPT_HEADER_TIMEOUT && c->block.began_at != H2WS_NEVER) {
+        hw_arm(&c->timer, c->block.began_at + value);
     }
     return H2WS_OK;
 }
@@ -69,18 +102,18 @@ h2ws_conn_set(h2ws_conn *c, h2ws_option option, uint64_t value)
 int
 h2ws_stream_set(h2ws_stream *s, h2ws_option option, uint64_t value)
 {
-    if (value > INT32_MAX || !is_stream_option(option)) {
+    h2ws_rules rules = s->websocket ? *hw_websocket_rules(s) : (h2ws_rules){0};
+
+    if (value > INT32_MAX || !set_for_stream(&s->timeouts, &rules, option, (uint32_t)value)) {
         return H2WS_INVALID;
     }
-    s->options[option - H2WS_OPT_BODY_TIMEOUT] = (uint32_t)value;
-
-    if (value && option == H2WS_OPT_BODY_TIMEOUT && s->starved) {
-        hw_arm(s->conn, s->starved_at + value);
+    if (value && option == H2WS_OPT_BODY_TIMEOUT && s->in.starved) {
+        hw_arm(&s->conn->timer, s->in.starved_at + value);
     } else if (value && option == H2WS_OPT_SEND_TIMEOUT && hw_unsent(s)) {
         hw_schedule(s);
-        hw_arm(s->conn, s->progress_at + value);
-    } else if (s->tunnel) {
-        hw_ws_timers_start(s);
+        hw_arm(&s->conn->timer, s->turn.progress.at + value);
+    } else if (s->websocket) {
+        hw_websocket_set_rules(s, &rules);
     }
     return H2WS_OK;
 }

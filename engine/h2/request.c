@@ -1,10 +1,7 @@
 #include "h2/request.h"
 
-#include "h2/ending.h"
+#include "h2/connection.h"
 #include "http/rules.h"
-#include "h2/respond.h"
-#include "h2/stream.h"
-#include "h2/stream_table.h"
 
 static const h2ws_field websocket_lead[] = {{{":method", 7}, {"CONNECT", 7}},
                                             {{":protocol", 9}, {"websocket", 9}}};
@@ -12,7 +9,7 @@ static const h2ws_field websocket_lead[] = {{{":method", 7}, {"CONNECT", 7}},
 /* We send nothing that we would refuse. */
 static int
 checked_copy(h2ws_conn *c, const h2ws_field *fields, size_t count, bool websocket, hw_head **head,
-             hw_message *m)
+             hw_head_facts *facts)
 {
     *head = hw_head_copy(&c->env, websocket_lead, websocket ? HW_COUNT(websocket_lead) : 0, fields,
                          count, HW_KEEP_REQUEST | (websocket ? 0 : HW_KEEP_LENGTH));
@@ -24,14 +21,14 @@ checked_copy(h2ws_conn *c, const h2ws_field *fields, size_t count, bool websocke
             (h2ws_field){HW_TEXT("sec-websocket-version"), HW_TEXT("13")};
     }
 
-    const char *fault = hw_message_check(*head, HW_REQUEST, m);
+    const char *fault = hw_head_check(*head, HW_REQUEST, facts);
     if (fault) {
-        hw_log_error(c, 0, "request not sent: it has %s", fault);
+        hw_log_error(&c->log, 0, "request not sent: it has %s", fault);
         hw_heads_free(&c->env, head);
         return H2WS_INVALID;
     }
-    (*head)->view.method = m->pseudo[HW_METHOD];
-    (*head)->view.websocket = m->pseudo[HW_PROTOCOL].data;
+    (*head)->view.method = facts->pseudo[HW_METHOD];
+    (*head)->view.websocket = facts->pseudo[HW_PROTOCOL].data;
     return H2WS_OK;
 }
 
@@ -44,8 +41,7 @@ enqueue(h2ws_conn *c, hw_head *head, bool websocket)
         hw_heads_free(&c->env, &head);
         return NULL;
     }
-    s->head_request = hw_text_is(head->view.method, HW_TEXT("HEAD"));
-    hw_list_put(&c->opening, &s->ready);
+    hw_note_method(s, head->view.method);
     return s;
 }
 
@@ -54,17 +50,17 @@ hw_request(h2ws_conn *c, const h2ws_field *fields, size_t count, unsigned flags,
            h2ws_stream **stream)
 {
     hw_head *head;
-    hw_message m;
+    hw_head_facts facts;
 
     *stream = NULL;
     if (c->server || !hw_conn_may_open(c)) {
         return c->server ? H2WS_INVALID : H2WS_CLOSED;
     }
-    int result = checked_copy(c, fields, count, websocket, &head, &m);
+    int result = checked_copy(c, fields, count, websocket, &head, &facts);
     if (result != H2WS_OK) {
         return result;
     }
-    if (flags & H2WS_NO_BODY && m.content_length > 0) {
+    if (flags & H2WS_NO_BODY && facts.content_length > 0) {
         hw_heads_free(&c->env, &head);
         return H2WS_INVALID;
     }
@@ -72,8 +68,7 @@ hw_request(h2ws_conn *c, const h2ws_field *fields, size_t count, unsigned flags,
     if (!(*stream = enqueue(c, head, websocket))) {
         return H2WS_NO_MEMORY;
     }
-    (*stream)->connect = m.connect;
-    hw_queue_final_head(*stream, head, flags);
+    hw_outbox_begin(*stream, head, flags & (H2WS_NO_BODY | H2WS_NO_TRAILERS), false);
     return H2WS_OK;
 }
 
@@ -89,26 +84,27 @@ h2ws_stream_push(h2ws_stream *parent, const h2ws_field *fields, size_t count, h2
 {
     h2ws_conn *c = parent->conn;
     hw_head *head;
-    hw_message m;
+    hw_head_facts facts;
 
     *stream = NULL;
     if (!hw_stream_may_write(parent)) {
         return H2WS_CLOSED;
     }
-    if (parent->local || parent->connect) {
+    if (parent->life.local || parent->head.connect) {
         return H2WS_INVALID;
     }
-    if (!hw_conn_may_open(c) || !c->peer_takes_push || c->local_streams >= c->peer_max_streams) {
+    if (!hw_conn_may_open(c) || !c->settings.peer_takes_push ||
+        c->streams.by_us >= c->settings.peer_max_streams) {
         return H2WS_CLOSED;
     }
-    int result = checked_copy(c, fields, count, false, &head, &m);
+    int result = checked_copy(c, fields, count, false, &head, &facts);
     if (result != H2WS_OK) {
         return result;
     }
 
     /* RFC 9113 8.4: safe, cacheable and without a body. */
     h2ws_text method = head->view.method;
-    if (m.content_length > 0 ||
+    if (facts.content_length > 0 ||
         !(hw_text_is(method, HW_TEXT("GET")) || hw_text_is(method, HW_TEXT("HEAD")))) {
         hw_heads_free(&c->env, &head);
         return H2WS_INVALID;
@@ -117,9 +113,8 @@ h2ws_stream_push(h2ws_stream *parent, const h2ws_field *fields, size_t count, h2
     if (!(*stream = enqueue(c, head, false))) {
         return H2WS_NO_MEMORY;
     }
-    (*stream)->heads_out = head;
-    (*stream)->parent_id = parent->id;
-    (*stream)->peer_ended = (*stream)->has_head = true;
+    hw_stream_promise(*stream, parent->id);
+    hw_outbox_add_head(*stream, head);
     return H2WS_OK;
 }
 
@@ -130,11 +125,13 @@ obstacle(const h2ws_conn *c, const h2ws_stream *s, uint32_t id)
     if (id > HW_MAX_ID) {
         return H2WS_CAUSE_REFUSED;
     }
-    if (s->parent_id) {
-        bool wanted = c->peer_takes_push && c->local_streams < c->peer_max_streams;
-        return wanted && hw_table_find(c, s->parent_id) ? H2WS_CAUSE_NONE : H2WS_CAUSE_REFUSED;
+    if (s->life.parent_id) {
+        bool wanted =
+            c->settings.peer_takes_push && c->streams.by_us < c->settings.peer_max_streams;
+        return wanted && hw_stream_find(c, s->life.parent_id) ? H2WS_CAUSE_NONE
+                                                              : H2WS_CAUSE_REFUSED;
     }
-    return s->heads_out->view.websocket && c->has_settings && !c->peer_takes_connect
+    return s->out.heads->view.websocket && c->settings.received && !c->settings.peer_takes_connect
                ? H2WS_CAUSE_UNSUPPORTED
                : H2WS_CAUSE_NONE;
 }
@@ -143,9 +140,8 @@ obstacle(const h2ws_conn *c, const h2ws_stream *s, uint32_t id)
 h2ws_stream *
 hw_request_open_next(h2ws_conn *c)
 {
-    while (!hw_list_empty(&c->opening)) {
-        h2ws_stream *s = HW_STREAM_OF(c->opening.next, ready);
-        uint32_t last = c->last_id[!c->server], id = last || c->server ? last + 2 : 1;
+    for (h2ws_stream *s; (s = hw_scheduler_next_opening(c));) {
+        uint32_t last = c->table.last_id[!c->server], id = last || c->server ? last + 2 : 1;
         h2ws_cause cause = obstacle(c, s, id);
 
         if (cause) {
@@ -153,11 +149,11 @@ hw_request_open_next(h2ws_conn *c)
             continue;
         }
         /* RFC 8441 section 3: extended CONNECT waits for the server's word. */
-        if (c->local_streams >= c->peer_max_streams ||
-            (s->heads_out->view.websocket && !c->has_settings)) {
+        if (c->streams.by_us >= c->settings.peer_max_streams ||
+            (s->out.heads->view.websocket && !c->settings.received)) {
             break;
         }
-        hw_table_use(c, id);
+        hw_table_use(&c->table, id);
         hw_stream_open(s, id);
         return s;
     }

@@ -2,7 +2,7 @@
 #ifndef HW_REQUEST_H
 #define HW_REQUEST_H
 
-#include "h2/connection.h"
+#include "h2ws.h"
 
 /* h2ws_conn_request(), or with `websocket` an extended CONNECT whose frames the engine follows. */
 int hw_request(h2ws_conn *c, const h2ws_field *fields, size_t count, unsigned flags, bool websocket,

@@ -1,14 +1,7 @@
 #include "h2/respond.h"
 
-#include "h2/budget.h"
-#include "h2/event.h"
-#include "h2/flow.h"
-#include "h2/ending.h"
+#include "h2/connection.h"
 #include "http/rules.h"
-#include "h2/scheduler.h"
-#include "h2/stream.h"
-#include "ws/keepalive.h"
-#include "ws/relay.h"
 
 enum { QUEUED_INTERIM = 16 };
 
@@ -26,26 +19,15 @@ response_head(h2ws_stream *s, int status, const h2ws_field *fields, size_t count
     return head;
 }
 
-void
-hw_queue_final_head(h2ws_stream *s, hw_head *head, unsigned flags)
-{
-    hw_heads_append(&s->heads_out, head);
-    s->answered = true;
-    s->length_out = s->bodiless ? -1 : head->view.content_length;
-    s->ends_at_length = flags & H2WS_NO_TRAILERS;
-    s->ended = s->bodiless || flags & H2WS_NO_BODY || (s->ends_at_length && s->length_out == 0);
-    hw_schedule(s);
-}
-
 static int
 respond_interim(h2ws_stream *s, int status, const h2ws_field *fields, size_t count)
 {
     size_t queued = 0;
-    for (const hw_head *head = s->heads_out; head; head = head->next) {
+    for (const hw_head *head = s->out.heads; head; head = head->next) {
         queued++;
     }
-    /* Hints may be left out, and must be for a peer that does not read them. */
-    if (s->ws || (queued >= QUEUED_INTERIM && status != 100)) {
+    /* A 1xx is only a hint, so those that pile up for a peer that does not read are left out. */
+    if (s->websocket || (queued >= QUEUED_INTERIM && status != 100)) {
         return H2WS_OK;
     }
 
@@ -53,8 +35,7 @@ respond_interim(h2ws_stream *s, int status, const h2ws_field *fields, size_t cou
     if (!head) {
         return hw_stream_out_of_memory(s);
     }
-    hw_heads_append(&s->heads_out, head);
-    hw_schedule(s);
+    hw_outbox_add_head(s, head);
     return H2WS_OK;
 }
 
@@ -62,22 +43,18 @@ static int
 respond_final(h2ws_stream *s, int status, const h2ws_field *fields, size_t count, unsigned flags)
 {
     /* RFC 9110 8.6. */
-    bool has_length = status != 204 && !(s->connect && status < 300);
+    bool has_length = status != 204 && !(s->head.connect && status < 300);
     hw_head *head = response_head(s, status, fields, count, has_length ? HW_KEEP_LENGTH : 0);
     if (!head) {
         return hw_stream_out_of_memory(s);
     }
 
-    /* What came early was meant for a WebSocket, and must not reach a backend that is none. */
-    if (s->ws && status >= 300) {
-        s->ws->phase = HW_WS_REFUSED;
-        hw_buffer_clear(&s->conn->env, &s->in);
-        hw_raise(s, H2WS_EVENT_READABLE);
+    if (s->websocket && status >= 300) {
+        hw_websocket_refuse(s);
     }
-    s->bodiless = s->head_request || hw_status_has_no_body(status);
-    hw_queue_final_head(s, head, flags);
-    if (s->ended && s->length_out > 0) {
-        hw_log_error(s->conn, s->id, "response has a Content-Length and no body");
+    hw_outbox_begin(s, head, flags, s->head.head_request || hw_status_has_no_body(status));
+    if (s->out.stage == HW_OUT_ENDS && s->out.length > 0) {
+        hw_log_error(&s->conn->log, s->id, "response has a Content-Length and no body");
         hw_stream_reset(s, H2WS_CAUSE_HOST_RESET, H2WS_INTERNAL_ERROR);
         return H2WS_INVALID;
     }
@@ -93,51 +70,76 @@ hw_respond_bare(h2ws_stream *s, int status)
 int
 hw_respond_upgrade(h2ws_stream *s, const h2ws_field *fields, size_t count)
 {
-    h2ws_conn *c = s->conn;
     int result = respond_final(s, 200, fields, count, 0);
-    if (result != H2WS_OK) {
-        return result;
+    if (result == H2WS_OK) {
+        hw_websocket_open(s, fields, count);
     }
+    return result;
+}
 
-    hw_tunnel_open(s, !s->ws->endpoint &&
-                          hw_fields_find(fields, count, HW_TEXT("sec-websocket-extensions")));
-    hw_ws_timers_start(s);
+/* Answers in the handler's place, and returns `why`. */
+static int
+overrule(h2ws_stream *s, int status, int why)
+{
+    int result = hw_respond_bare(s, status);
+    return result == H2WS_OK ? why : result;
+}
 
-    /* At the limit a browser's page requests would hang; after GOAWAY it opens a new connection. */
-    if ((uint64_t)c->tunnels * 8 >= (uint64_t)c->options[H2WS_OPT_MAX_STREAMS] * 7) {
-        hw_goaway_warn(c);
-    }
-    return H2WS_OK;
+static bool
+is_final(const h2ws_stream *s, int status)
+{
+    return status == 101 ? s->websocket : status >= 200 && status <= 999;
 }
 
 static int
-respond(h2ws_stream *s, int status, const h2ws_field *fields, size_t count, unsigned flags)
+check_answerable(const h2ws_stream *s)
 {
-    if (s->state == HW_CLOSED || s->conn->write_closed) {
+    if (s->state == HW_CLOSED || s->conn->ending.write_closed) {
         return H2WS_CLOSED;
     }
-    if (!s->conn->server || s->answered || status < 100 || status > 999 ||
-        (status == 101 && !s->ws)) {
-        return H2WS_INVALID;
-    }
+    return s->conn->server && s->out.stage == HW_OUT_HEAD ? H2WS_OK : H2WS_INVALID;
+}
 
-    if (status == 101 && hw_ws_accepts(&s->ws->key, fields, count)) {
+static int
+answer(h2ws_stream *s, int status, const h2ws_field *fields, size_t count, unsigned flags)
+{
+    if (status == 101 && hw_websocket_is_accepted(s, fields, count)) {
         return hw_respond_upgrade(s, fields, count);
     }
     /* RFC 8441 section 5: any 2xx would tell the client that a WebSocket is open. */
-    if (s->ws && (status == 101 || status / 100 == 2)) {
-        int result = hw_respond_bare(s, 502);
-        return result == H2WS_OK ? H2WS_BAD_UPGRADE : result;
-    }
-    return status < 200 ? respond_interim(s, status, fields, count)
-                        : respond_final(s, status, fields, count, flags);
+    return s->websocket && status < 300 ? overrule(s, 502, H2WS_BAD_UPGRADE)
+                                        : respond_final(s, status, fields, count, flags);
 }
 
 int
 h2ws_stream_respond(h2ws_stream *s, int status, const h2ws_field *fields, size_t count,
                     unsigned flags)
 {
-    int result = respond(s, status, fields, count, flags);
-    hw_conn_settle(s->conn);
+    int result = check_answerable(s);
+
+    if (result == H2WS_OK && is_final(s, status)) {
+        result = answer(s, status, fields, count, flags);
+    } else if (result == H2WS_OK) {
+        bool interim = status / 100 == 1 && status != 101;
+        result = interim ? respond_interim(s, status, fields, count) : H2WS_INVALID;
+    }
+    hw_end_call(s->conn);
+    return result;
+}
+
+int
+h2ws_stream_answer(h2ws_stream *s, int status, const h2ws_field *fields, size_t count,
+                   unsigned flags, const h2ws_rules *rules)
+{
+    int result = check_answerable(s);
+
+    if (result == H2WS_OK) {
+        if (rules && s->websocket) {
+            hw_websocket_set_rules(s, rules);
+        }
+        result = is_final(s, status) ? answer(s, status, fields, count, flags)
+                                     : overrule(s, 500, H2WS_BAD_STATUS);
+    }
+    hw_end_call(s->conn);
     return result;
 }

@@ -2,15 +2,12 @@
 #ifndef HW_RESPOND_H
 #define HW_RESPOND_H
 
-#include "h2/connection.h"
+#include "h2ws.h"
 
 /* The engine's own answer, with no fields and no body. */
 int hw_respond_bare(h2ws_stream *s, int status);
 
 /* Answers 200 and opens the tunnel. */
 int hw_respond_upgrade(h2ws_stream *s, const h2ws_field *fields, size_t count);
-
-/* Queues a request or a final response, and sets up the body that follows it. */
-void hw_queue_final_head(h2ws_stream *s, hw_head *head, unsigned flags);
 
 #endif

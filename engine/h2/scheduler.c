@@ -1,23 +1,46 @@
-#include "h2/scheduler.h"
+#include "h2/connection.h"
 
 enum {
-    STREAM_QUEUE = 64 << 10,
-    CONN_QUEUE = 1 << 20,
-    STREAM_QUEUE_LEAST = 16 << 10, /* once the connection's is full, so that none is shut out */
-    SOCKET_RUN = 16 << 10,         /* of WebSocket bytes, between two frames of other streams */
-    LOW_TURN = 16,                 /* one frame in so many ignores urgency (RFC 9218 10) */
-    PROGRESS = 1024                /* less than this does not restart the send timeout */
+    SOCKET_RUN = 16 << 10, /* of WebSocket bytes, between two frames of other streams */
+    LOW_TURN = 16,         /* one frame in so many ignores urgency (RFC 9218 10) */
+    PROGRESS = 1024        /* less than this does not restart the send timeout */
 };
+
+static h2ws_stream *
+stream_at(const hw_link *link)
+{
+    return HW_OWNER(link, h2ws_stream, turn.link);
+}
+
+static h2ws_stream *
+first_of(const hw_link *list)
+{
+    return hw_list_empty(list) ? NULL : stream_at(list->next);
+}
 
 void
 hw_scheduler_init(h2ws_conn *c)
 {
-    hw_list_init(&c->opening);
-    hw_list_init(&c->heads);
-    hw_list_init(&c->sockets);
+    hw_scheduler *q = &c->scheduler;
+
+    hw_list_init(&q->opening);
+    hw_list_init(&q->heads);
+    hw_list_init(&q->sockets);
     for (size_t i = 0; i < HW_URGENCIES; i++) {
-        hw_list_init(&c->levels[i][false]);
-        hw_list_init(&c->levels[i][true]);
+        hw_list_init(&q->levels[i][false]);
+        hw_list_init(&q->levels[i][true]);
+    }
+    q->progress.at = hw_now(&c->env);
+}
+
+/* Streams that state no priority share the connection evenly. */
+void
+hw_scheduler_start(h2ws_stream *s)
+{
+    s->turn.priority = (hw_priority){HW_DEFAULT_URGENCY, true};
+    hw_list_init(&s->turn.link);
+    if (s->life.local) {
+        hw_list_put(&s->conn->scheduler.opening, &s->turn.link);
     }
 }
 
@@ -25,16 +48,18 @@ hw_scheduler_init(h2ws_conn *c)
 static hw_link *
 place_in_level(h2ws_stream *s)
 {
-    hw_link *list = &s->conn->levels[s->priority.urgency][s->priority.incremental], *place = list;
+    hw_scheduler *q = &s->conn->scheduler;
+    hw_priority priority = s->turn.priority;
+    hw_link *list = &q->levels[priority.urgency][priority.incremental], *place = list;
 
-    s->conn->busy_levels |= 1u << s->priority.urgency;
-    if (s->priority.incremental || hw_list_empty(list)) {
+    q->busy_levels |= 1u << priority.urgency;
+    if (priority.incremental || hw_list_empty(list)) {
         return list;
     }
-    if (HW_STREAM_OF(list->next, ready)->id > s->id) {
+    if (stream_at(list->next)->id > s->id) {
         return list->next;
     }
-    while (HW_STREAM_OF(place->prev, ready)->id > s->id) {
+    while (stream_at(place->prev)->id > s->id) {
         place = place->prev;
     }
     return place;
@@ -43,15 +68,12 @@ place_in_level(h2ws_stream *s)
 static void
 watch_backlog(h2ws_stream *s)
 {
-    uint32_t timeout = hw_option(s, H2WS_OPT_SEND_TIMEOUT);
-
     if (!hw_unsent(s)) {
-        s->backlogged = false;
-    } else if (!s->backlogged && timeout) {
-        s->backlogged = true;
-        s->progress = 0;
-        s->progress_at = hw_now(s->conn);
-        hw_arm(s->conn, s->progress_at + timeout);
+        s->turn.backlogged = false;
+    } else if (!s->turn.backlogged && s->timeouts.send) {
+        s->turn.backlogged = true;
+        s->turn.progress = (hw_progress){hw_now(&s->conn->env), 0};
+        hw_arm(&s->conn->timer, s->turn.progress.at + s->timeouts.send);
     }
 }
 
@@ -62,7 +84,7 @@ watch_backlog(h2ws_stream *s)
 void
 hw_schedule(h2ws_stream *s)
 {
-    h2ws_conn *c = s->conn;
+    hw_scheduler *q = &s->conn->scheduler;
 
     if (s->state == HW_IDLE || s->state == HW_HALF_CLOSED_LOCAL || s->state == HW_CLOSED) {
         return;
@@ -70,117 +92,152 @@ hw_schedule(h2ws_stream *s)
     watch_backlog(s);
 
     bool has_body = hw_unsent(s) > 0;
-    bool held_back = s->send_window <= 0 || (s->paused && !hw_buffer_size(&s->out));
-    if (!s->heads_out && (has_body ? held_back : !s->ended)) {
-        hw_unlink(&s->ready);
-    } else if (!hw_linked(&s->ready)) {
-        hw_list_put(s->heads_out || !has_body ? &c->heads
-                    : s->tunnel               ? &c->sockets
-                                              : place_in_level(s),
-                    &s->ready);
+    bool held_back = s->flow.send_window <= 0 || (s->out.paused && !hw_buffer_size(&s->out.bytes));
+    if (!s->out.heads && (has_body ? held_back : s->out.stage < HW_OUT_ENDS)) {
+        hw_unlink(&s->turn.link);
+    } else if (!hw_linked(&s->turn.link)) {
+        hw_list_put(s->out.heads || !has_body    ? &q->heads
+                    : s->websocket == HW_WS_OPEN ? &q->sockets
+                                                 : place_in_level(s),
+                    &s->turn.link);
     }
 }
 
 void
-hw_reprioritize(h2ws_stream *s, hw_priority priority)
+hw_scheduler_remove(h2ws_stream *s)
 {
-    s->priority = priority;
-    if (s->head_sent) {
-        hw_unlink(&s->ready);
-        hw_schedule(s);
+    hw_unlink(&s->turn.link);
+    s->turn.backlogged = false;
+}
+
+void
+hw_scheduler_requeue(h2ws_stream *s)
+{
+    hw_unlink(&s->turn.link);
+    hw_schedule(s);
+}
+
+void
+hw_prioritize_request(h2ws_stream *s, h2ws_text field)
+{
+    if (s->conn->scheduler.early_id == s->id) {
+        s->turn.priority = s->conn->scheduler.early_priority;
+    } else if (field.data) {
+        s->turn.priority = hw_parse_priority(field);
     }
 }
 
-static hw_link *
-next_by_urgency(h2ws_conn *c)
+/* RFC 9218 7.1. An update that overtook its request is kept until the next such one. */
+void
+hw_reprioritize(h2ws_conn *c, uint32_t id, hw_priority priority)
 {
-    unsigned first = c->turn % LOW_TURN == LOW_TURN - 1 ? c->turn / LOW_TURN : 0;
+    h2ws_stream *s = hw_stream_find(c, id);
 
-    for (unsigned i = first; c->busy_levels; i++) {
-        hw_link *lists = c->levels[i % HW_URGENCIES];
-        if (!hw_list_empty(&lists[!c->served_incremental])) {
-            return lists[!c->served_incremental].next;
+    if (s) {
+        s->turn.priority = priority;
+        if (s->life.head_sent) {
+            hw_scheduler_requeue(s);
         }
-        if (!hw_list_empty(&lists[c->served_incremental])) {
-            return lists[c->served_incremental].next;
+    } else if (hw_id_is_idle(&c->table, id)) {
+        c->scheduler.early_id = id;
+        c->scheduler.early_priority = priority;
+    }
+}
+
+h2ws_stream *
+hw_scheduler_next_opening(const h2ws_conn *c)
+{
+    return first_of(&c->scheduler.opening);
+}
+
+h2ws_stream *
+hw_scheduler_next_head(const h2ws_conn *c)
+{
+    return first_of(&c->scheduler.heads);
+}
+
+static h2ws_stream *
+next_by_urgency(hw_scheduler *q)
+{
+    unsigned first = q->frames % LOW_TURN == LOW_TURN - 1 ? q->frames / LOW_TURN : 0;
+
+    for (unsigned i = first; q->busy_levels; i++) {
+        const hw_link *lists = q->levels[i % HW_URGENCIES];
+        h2ws_stream *s = first_of(&lists[!q->served_incremental]);
+
+        if (s || (s = first_of(&lists[q->served_incremental]))) {
+            return s;
         }
-        c->busy_levels &= ~(1u << i % HW_URGENCIES);
+        q->busy_levels &= ~(1u << i % HW_URGENCIES);
     }
     return NULL;
 }
 
 /* WebSockets alternate with all else, whatever its urgency: a download must not silence them. */
 h2ws_stream *
-hw_scheduler_next(h2ws_conn *c)
+hw_scheduler_next_body(h2ws_conn *c)
 {
-    if (c->send_window <= 0) {
+    hw_scheduler *q = &c->scheduler;
+
+    if (c->flow.send_window <= 0) {
         return NULL;
     }
-    hw_link *socket = hw_list_empty(&c->sockets) ? NULL : c->sockets.next;
-    hw_link *other = socket && c->socket_run < SOCKET_RUN ? NULL : next_by_urgency(c);
-    hw_link *link = other ? other : socket;
-    return link ? HW_STREAM_OF(link, ready) : NULL;
+    h2ws_stream *socket = first_of(&q->sockets);
+    h2ws_stream *other = socket && q->socket_run < SOCKET_RUN ? NULL : next_by_urgency(q);
+    return other ? other : socket;
 }
 
 static void
-note_progress(const h2ws_conn *c, uint32_t *progress, uint64_t *at, size_t size)
+note_progress(const h2ws_conn *c, hw_progress *progress, size_t size)
 {
-    *progress += (uint32_t)size;
-    if (*progress >= PROGRESS) {
-        *progress = 0;
-        *at = hw_now(c);
+    progress->since += (uint32_t)size;
+    if (progress->since >= PROGRESS) {
+        *progress = (hw_progress){hw_now(&c->env), 0};
     }
 }
 
 void
 hw_scheduler_served(h2ws_stream *s, size_t size)
 {
-    h2ws_conn *c = s->conn;
+    hw_scheduler *q = &s->conn->scheduler;
 
-    if (s->tunnel) {
-        c->socket_run = (uint32_t)hw_min(c->socket_run + size, SOCKET_RUN);
+    if (s->websocket == HW_WS_OPEN) {
+        q->socket_run = (uint32_t)hw_min(q->socket_run + size, SOCKET_RUN);
     } else {
-        c->socket_run = 0;
-        c->served_incremental = s->priority.incremental;
-        c->turn++;
+        q->socket_run = 0;
+        q->served_incremental = s->turn.priority.incremental;
+        q->frames++;
     }
-    note_progress(c, &c->progress, &c->progress_at, size);
-    note_progress(c, &s->progress, &s->progress_at, size);
-    hw_unlink(&s->ready);
-    hw_schedule(s);
+    note_progress(s->conn, &q->progress, size);
+    note_progress(s->conn, &s->turn.progress, size);
+    hw_scheduler_requeue(s);
+}
+
+void
+hw_scheduler_excuse(h2ws_stream *s)
+{
+    if (s->turn.backlogged) {
+        s->turn.progress.at = hw_now(&s->conn->env);
+        hw_arm(&s->conn->timer, s->turn.progress.at + s->timeouts.send);
+    }
 }
 
 bool
 hw_scheduler_stalled(h2ws_stream *s, uint64_t now)
 {
     h2ws_conn *c = s->conn;
-    uint32_t timeout = hw_option(s, H2WS_OPT_SEND_TIMEOUT);
+    uint32_t timeout = s->timeouts.send;
 
-    if (!s->backlogged || !timeout || c->write_closed ||
-        !hw_due(c, s->progress_at + timeout, now)) {
+    if (!s->turn.backlogged || !timeout || c->ending.write_closed ||
+        !hw_due(&c->timer, s->turn.progress.at + timeout, now)) {
         return false;
     }
-    /* A stream that only waits for its turn is not stalled, nor is a WebSocket in use. */
-    bool shut = s->send_window <= 0 || (c->send_window <= 0 && c->progress_at + timeout <= now);
-    bool in_use = s->tunnel && !hw_tunnel_closing(s) &&
-                  !(s->wants_room && hw_option(s, H2WS_OPT_TIME_STALLS));
-    if (shut && !in_use) {
+    /* A stream that only waits for its turn is not stalled. */
+    bool shut = s->flow.send_window <= 0 ||
+                (c->flow.send_window <= 0 && c->scheduler.progress.at + timeout <= now);
+    if (shut && !(s->websocket == HW_WS_OPEN && hw_websocket_may_stall(s))) {
         return true;
     }
-    s->progress_at = now;
-    hw_arm(c, now + timeout);
+    hw_scheduler_excuse(s);
     return false;
-}
-
-size_t
-hw_queue_limit(const h2ws_stream *s)
-{
-    return s->conn->buffered < CONN_QUEUE ? STREAM_QUEUE : STREAM_QUEUE_LEAST;
-}
-
-size_t
-hw_queue_room(const h2ws_stream *s)
-{
-    size_t limit = hw_queue_limit(s), queued = hw_buffer_size(&s->out);
-    return s->offered || queued >= limit ? 0 : limit - queued;
 }

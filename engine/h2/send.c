@@ -1,23 +1,59 @@
-/* Turns what is queued into frames, at the last moment. */
-#include "h2/budget.h"
-#include "h2/control.h"
-#include "h2/event.h"
-#include "h2/flow.h"
-#include "h2/ending.h"
+#include "h2/connection.h"
 #include "h2/request.h"
-#include "h2/scheduler.h"
-#include "h2/settings.h"
-#include "h2/stream.h"
-#include "ws/keepalive.h"
 
 enum {
-    DRIBBLE = 32,       /* a frame that its window cut below this earns the peer nothing */
-    FRAMES_PER_DATA = 4 /* the overhead that it earns: gRPC answers with two credits and a PING */
+    FRAMES_PER_DATA = 4, /* overhead that DATA earns: gRPC answers it with two credits and a PING */
+    DRIBBLE = 32         /* DATA that a small window cut below this size earns none */
 };
 
 typedef struct {
     uint8_t *at, *end;
 } output;
+
+void
+hw_sender_init(h2ws_conn *c)
+{
+    c->sender.encoder = HW_HPACK_ENCODER_INIT;
+}
+
+void
+hw_sender_free(h2ws_conn *c)
+{
+    hw_hpack_table_free(&c->env, &c->sender.encoder.table);
+}
+
+bool
+hw_sender_commit(h2ws_conn *c, const uint8_t *bytes, size_t size)
+{
+    return hw_buffer_append(&c->env, &c->sender.committed, bytes, size);
+}
+
+void
+hw_sender_limit_table(h2ws_conn *c, uint32_t size)
+{
+    hw_hpack_limit(&c->sender.encoder, size);
+}
+
+void
+hw_sender_drop_gap(h2ws_conn *c)
+{
+    c->sender.gap.stream = NULL;
+}
+
+void
+hw_sender_forget(h2ws_stream *s)
+{
+    if (s->conn->sender.gap.stream == s) {
+        hw_sender_drop_gap(s->conn);
+    }
+}
+
+void
+hw_sender_stop(h2ws_conn *c)
+{
+    hw_sender_drop_gap(c);
+    hw_buffer_clear(&c->env, &c->sender.committed);
+}
 
 static size_t
 room(const output *out)
@@ -28,7 +64,7 @@ room(const output *out)
 static uint8_t *
 put_header(h2ws_conn *c, uint8_t *at, hw_frame f)
 {
-    hw_trace(c, "send", f, at + HW_FRAME_HEADER);
+    hw_trace_frame(&c->trace, "send", f, at + HW_FRAME_HEADER);
     return hw_frame_write(at, f);
 }
 
@@ -36,12 +72,12 @@ put_header(h2ws_conn *c, uint8_t *at, hw_frame f)
 static size_t
 pick_padding(h2ws_conn *c, uint64_t spare)
 {
-    uint32_t most = c->options[H2WS_OPT_PADDING], chance;
+    uint32_t most = hw_option(c, H2WS_OPT_PADDING), chance;
 
     if (!most) {
         return 0;
     }
-    c->env.system->random(c->env.user, &chance, sizeof chance);
+    hw_random(&c->env, &chance, sizeof chance);
     return (size_t)hw_min(1 + chance % (most + 1), spare);
 }
 
@@ -75,12 +111,11 @@ put_block(h2ws_conn *c, uint8_t *at, hw_frame f, const uint8_t *block, size_t si
     return at;
 }
 
-/* Frames and frees the first head of `list`. What the output cannot take waits in `committed`. */
+/* Frames the next head, or the trailers. What the output cannot take waits in `committed`. */
 static bool
-send_block(h2ws_stream *s, hw_head **list, hw_frame f, output *out)
+send_block(h2ws_stream *s, const hw_head *head, hw_frame f, output *out)
 {
     h2ws_conn *c = s->conn;
-    hw_head *head = *list;
     size_t promise = f.type == HW_PUSH_PROMISE ? 4 : 0;
     size_t bound = promise + hw_hpack_bound(head->fields, head->view.count);
     size_t padding = pick_padding(c, HW_FRAME_PAYLOAD - hw_min(bound, HW_FRAME_PAYLOAD));
@@ -88,29 +123,29 @@ send_block(h2ws_stream *s, hw_head **list, hw_frame f, output *out)
     size_t most = headers + bound + padding;
     bool fits = most <= room(out);
 
-    uint8_t *at = fits ? out->at : hw_buffer_reserve(&c->env, &c->committed, most);
+    uint8_t *at = fits ? out->at : hw_buffer_reserve(&c->env, &c->sender.committed, most);
     if (!at) {
         /* A reset needs a stream that the peer has heard of. */
-        c->out_of_memory |= s->local && !s->head_bytes_out;
+        if (s->life.local && !s->out.head_bytes) {
+            hw_conn_out_of_memory(c);
+        }
         hw_stream_out_of_memory(s);
-        hw_conn_settle(c);
+        hw_end_call(c);
         return false;
     }
 
     uint8_t *payload = at + headers, *block = payload + (padding > 0);
     hw_put32(block, s->id);
-    size_t size = promise + hw_hpack_encode(&c->env, &c->encoder, head->fields, head->view.count,
-                                            block + promise);
+    size_t size = promise + hw_hpack_encode(&c->env, &c->sender.encoder, head->fields,
+                                            head->view.count, block + promise);
     pad(&f, payload, size, padding);
     uint8_t *end = put_block(c, at, f, payload, size + padding);
     if (fits) {
         out->at = end;
     } else {
-        c->committed.end += (uint32_t)(end - at);
+        hw_buffer_commit(&c->sender.committed, (size_t)(end - at));
     }
-    s->head_bytes_out += size;
-    *list = head->next;
-    hw_release(&c->env, head, head->size);
+    hw_outbox_framed_head(s, size);
     return true;
 }
 
@@ -118,40 +153,43 @@ send_block(h2ws_stream *s, hw_head **list, hw_frame f, output *out)
 static bool
 ends_after(const h2ws_stream *s, uint64_t size)
 {
-    return s->ended && hw_unsent(s) == size && !s->trailers_out;
+    return s->out.stage == HW_OUT_ENDS && hw_unsent(s) == size && !s->out.trailers;
 }
 
+/* Follows DATA of `size` bytes, and any frame that has END_STREAM. */
 static void
-finish(h2ws_stream *s)
+sent(h2ws_stream *s, size_t size, bool end)
 {
-    /* A request that the engine refused by itself was no useful work. */
-    hw_earn(&s->conn->resets, s->admitted);
-    if (hw_ws_is(s, HW_WS_OPEN)) {
-        hw_ws_timers_sent(s, 0);
+    if (s->websocket == HW_WS_OPEN) {
+        hw_websocket_framed(s, size, end);
     }
-    hw_stream_sent_end(s);
+    /* A request that the engine refused by itself was no useful work. */
+    if (end && s->head.admitted) {
+        hw_earn_reset(s->conn);
+    }
+    if (end) {
+        hw_stream_sent_end(s);
+    }
 }
 
 static void
 send_head(h2ws_stream *s, output *out)
 {
-    int status = s->heads_out->view.status;
-    bool promise = s->parent_id && !status, final = !promise && (!status || status >= 200);
+    int status = s->out.heads->view.status;
+    bool promise = s->life.parent_id && !status, final = !promise && (!status || status >= 200);
     bool ends = final && ends_after(s, 0);
-    hw_frame f = promise ? (hw_frame){0, s->parent_id, HW_PUSH_PROMISE, 0}
+    hw_frame f = promise ? (hw_frame){0, s->life.parent_id, HW_PUSH_PROMISE, 0}
                          : (hw_frame){0, s->id, HW_HEADERS, ends ? HW_END_STREAM : 0};
 
-    if (!send_block(s, &s->heads_out, f, out)) {
+    if (!send_block(s, s->out.heads, f, out)) {
         return;
     }
+    hw_scheduler_requeue(s);
     if (final) {
         hw_stream_sent_head(s);
     }
     if (ends) {
-        finish(s);
-    } else {
-        hw_unlink(&s->ready);
-        hw_schedule(s);
+        sent(s, 0, true);
     }
 }
 
@@ -160,35 +198,18 @@ static uint8_t *
 commit_data(h2ws_stream *s, uint8_t *at, size_t size, size_t padding)
 {
     h2ws_conn *c = s->conn;
-    bool ends = ends_after(s, size), was_offered = size && !hw_buffer_size(&s->out);
+    bool ends = ends_after(s, size);
     hw_frame f = {(uint32_t)(size + padding), s->id, HW_DATA, ends ? HW_END_STREAM : 0};
 
     pad(&f, at + HW_FRAME_HEADER, size, padding);
     at = put_header(c, at, f);
     if (size >= DRIBBLE || size == hw_unsent(s)) {
-        hw_earn(&c->overhead, FRAMES_PER_DATA + size / 512);
+        hw_earn_overhead(c, FRAMES_PER_DATA + size / 512);
     }
-    if (was_offered) {
-        s->offered -= size;
-    } else if (size) {
-        hw_buffer_consume(&c->env, &s->out, size);
-        c->buffered -= size;
-    }
-    s->bytes_out += size;
-    s->send_window -= (int32_t)f.length;
-    c->send_window -= (int32_t)f.length;
-
-    if (hw_ws_is(s, HW_WS_OPEN)) {
-        hw_ws_timers_sent(s, size);
-    }
-    if ((s->wants_room || was_offered) && hw_queue_room(s) >= hw_queue_limit(s) / 2) {
-        s->wants_room = false;
-        hw_raise(s, H2WS_EVENT_WRITABLE);
-    }
+    hw_flow_sent(s, f.length);
+    hw_outbox_framed(s, size);
     hw_scheduler_served(s, size);
-    if (ends) {
-        finish(s);
-    }
+    sent(s, size, ends);
     return at + f.length;
 }
 
@@ -196,16 +217,17 @@ commit_data(h2ws_stream *s, uint8_t *at, size_t size, size_t padding)
 static void
 send_unmetered(h2ws_stream *s, output *out)
 {
-    if (s->heads_out) {
+    if (s->out.heads) {
         send_head(s, out);
     } else if (hw_unsent(s)) {
-        hw_unlink(&s->ready);
-        hw_schedule(s);
-    } else if (!s->trailers_out) {
+        hw_scheduler_requeue(s);
+    } else if (s->out.stage == HW_OUT_FAILS) {
+        hw_stream_reset(s, H2WS_CAUSE_HOST_RESET, s->out.error);
+    } else if (!s->out.trailers) {
         out->at = commit_data(s, out->at, 0, 0);
-    } else if (send_block(s, &s->trailers_out, (hw_frame){0, s->id, HW_HEADERS, HW_END_STREAM},
+    } else if (send_block(s, s->out.trailers, (hw_frame){0, s->id, HW_HEADERS, HW_END_STREAM},
                           out)) {
-        finish(s);
+        sent(s, 0, true);
     }
 }
 
@@ -214,40 +236,42 @@ static bool
 send_body(h2ws_stream *s, output *out, h2ws_gap *gap)
 {
     h2ws_conn *c = s->conn;
-    size_t buffered = hw_buffer_size(&s->out);
-    uint64_t most = hw_min(room(out) - HW_FRAME_HEADER, c->options[H2WS_OPT_MAX_DATA_FRAME]);
+    size_t buffered = hw_buffer_size(&s->out.bytes);
 
-    most = hw_min(most, hw_min((uint64_t)s->send_window, (uint64_t)c->send_window));
-    most = hw_min(most, c->peer_frame_size);
+    HW_ASSERT(s->life.head_sent && hw_unsent(s) && s->flow.send_window > 0);
+    uint64_t most = hw_min(room(out) - HW_FRAME_HEADER, hw_option(c, H2WS_OPT_MAX_DATA_FRAME));
 
-    size_t size = (size_t)hw_min(buffered ? buffered : s->offered, most);
+    most = hw_min(most, hw_min((uint64_t)s->flow.send_window, (uint64_t)c->flow.send_window));
+    most = hw_min(most, c->settings.peer_frame_size);
+
+    size_t size = (size_t)hw_min(buffered ? buffered : s->out.offered, most);
     size_t padding = pick_padding(c, most - size);
     uint8_t *data = out->at + HW_FRAME_HEADER + (padding > 0);
     if (!buffered) {
         if (gap) {
             *gap = (h2ws_gap){s->user, data, size};
-            c->gap_stream = s;
-            c->gap_frame = out->at;
-            c->gap_size = size;
-            c->gap_padding = padding;
+            c->sender.gap.stream = s;
+            c->sender.gap.frame = out->at;
+            c->sender.gap.size = size;
+            c->sender.gap.padding = padding;
         }
         return false;
     }
 
-    memcpy(data, hw_buffer_bytes(&s->out), size);
+    memcpy(data, hw_buffer_bytes(&s->out.bytes), size);
     out->at = commit_data(s, out->at, size, padding);
     /* A stream that has run dry and has more to write gets its chance before a less urgent one. */
-    return size < buffered || !(s->events & 1u << H2WS_EVENT_WRITABLE);
+    return size < buffered || !(s->events.raised & 1u << H2WS_EVENT_WRITABLE);
 }
 
 static void
 send_committed(h2ws_conn *c, output *out)
 {
-    size_t size = (size_t)hw_min(hw_buffer_size(&c->committed), room(out));
+    size_t size = (size_t)hw_min(hw_buffer_size(&c->sender.committed), room(out));
     if (size) {
-        memcpy(out->at, hw_buffer_bytes(&c->committed), size);
+        memcpy(out->at, hw_buffer_bytes(&c->sender.committed), size);
         out->at += size;
-        hw_buffer_consume(&c->env, &c->committed, size);
+        hw_buffer_consume(&c->env, &c->sender.committed, size);
     }
 }
 
@@ -258,21 +282,21 @@ send_next(h2ws_conn *c, output *out, h2ws_gap *gap)
     uint32_t id, increment;
     h2ws_stream *s;
 
-    if (c->dead_input) {
-        out->at = c->error_due ? hw_goaway_write_error(c, out->at) : out->at;
+    if (c->ending.dead) {
+        out->at = c->ending.error_due ? hw_goaway_write_error(c, out->at) : out->at;
         return false;
     }
-    if (c->control_frames) {
-        out->at = hw_control_drain(c, out->at, out->end);
+    if (c->control.frames) {
+        out->at = hw_control_drain(&c->env, &c->control, &c->trace, out->at, out->end);
     } else if ((increment = hw_flow_next_update(c, &id))) {
         hw_put32(out->at + HW_FRAME_HEADER, increment);
         out->at = put_header(c, out->at, (hw_frame){4, id, HW_WINDOW_UPDATE, 0}) + 4;
-    } else if (!hw_list_empty(&c->opening) && (s = hw_request_open_next(c))) {
+    } else if ((s = hw_request_open_next(c))) {
         send_head(s, out);
-    } else if (!hw_list_empty(&c->heads)) {
-        send_unmetered(HW_STREAM_OF(c->heads.next, ready), out);
+    } else if ((s = hw_scheduler_next_head(c))) {
+        send_unmetered(s, out);
     } else {
-        return (s = hw_scheduler_next(c)) && send_body(s, out, gap);
+        return (s = hw_scheduler_next_body(c)) && send_body(s, out, gap);
     }
     return true;
 }
@@ -283,36 +307,37 @@ h2ws_conn_output(h2ws_conn *c, void *buffer, size_t size, h2ws_gap *gap)
     if (gap) {
         *gap = (h2ws_gap){NULL, NULL, 0};
     }
-    if (!c->started) {
-        hw_settings_start(c);
+    if (!c->settings.sent) {
+        hw_settings_send(c);
     }
-    c->gap_stream = NULL;
-    if (c->write_closed || size < H2WS_OUTPUT_MIN) {
+    hw_sender_drop_gap(c);
+    if (c->ending.write_closed || size < H2WS_OUTPUT_MIN) {
         return 0;
     }
 
     output out = {buffer, (uint8_t *)buffer + size};
     do {
-        hw_conn_settle(c);
+        hw_end_call(c);
         send_committed(c, &out);
     } while (room(&out) >= H2WS_OUTPUT_MIN && send_next(c, &out, gap));
 
-    hw_conn_settle(c);
+    hw_end_call(c);
     return size - room(&out);
 }
 
 size_t
 h2ws_conn_fill(h2ws_conn *c, size_t size)
 {
-    h2ws_stream *s = c->gap_stream;
+    h2ws_stream *s = c->sender.gap.stream;
     size_t added = 0;
 
-    c->gap_stream = NULL;
-    if (s && size && size <= c->gap_size) {
-        added = (size_t)(commit_data(s, c->gap_frame, size, c->gap_padding) - c->gap_frame);
+    hw_sender_drop_gap(c);
+    if (s && size && size <= c->sender.gap.size) {
+        added = (size_t)(commit_data(s, c->sender.gap.frame, size, c->sender.gap.padding) -
+                         c->sender.gap.frame);
     } else if (s) {
         hw_stream_reset(s, H2WS_CAUSE_HOST_RESET, H2WS_INTERNAL_ERROR);
     }
-    hw_conn_settle(c);
+    hw_end_call(c);
     return added;
 }

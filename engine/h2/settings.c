@@ -1,13 +1,19 @@
-#include "h2/settings.h"
+#include "h2/connection.h"
 
-#include "h2/budget.h"
-#include "h2/control.h"
-#include "h2/flow.h"
-#include "h2/ending.h"
-#include "h2/scheduler.h"
-#include "h2/stream.h"
+enum {
+    SETTING = 6,
+    MOST_SETTINGS = 6,
+    ASSUMED_MAX_STREAMS = 100 /* RFC 9113 6.5.2 recommends no less */
+};
 
-enum { SETTING = 6, MOST_SETTINGS = 6 };
+void
+hw_settings_init(h2ws_conn *c)
+{
+    c->settings = (hw_settings){.peer_window = HW_DEFAULT_WINDOW,
+                                .peer_frame_size = HW_FRAME_PAYLOAD,
+                                .peer_max_streams = ASSUMED_MAX_STREAMS,
+                                .peer_takes_push = c->server};
+}
 
 static uint8_t *
 put(uint8_t *at, unsigned name, uint32_t value)
@@ -21,44 +27,44 @@ put(uint8_t *at, unsigned name, uint32_t value)
 static uint8_t *
 put_ours(const h2ws_conn *c, uint8_t *at)
 {
-    at = c->server ? put(at, HW_SET_MAX_STREAMS, c->options[H2WS_OPT_MAX_STREAMS])
+    at = c->server ? put(at, HW_SET_MAX_STREAMS, hw_option(c, H2WS_OPT_MAX_STREAMS))
                    : put(at, HW_SET_PUSH, 0);
-    if (c->options[H2WS_OPT_WINDOW] != HW_DEFAULT_WINDOW) {
-        at = put(at, HW_SET_WINDOW, c->options[H2WS_OPT_WINDOW]);
+    if (hw_option(c, H2WS_OPT_WINDOW) != HW_DEFAULT_WINDOW) {
+        at = put(at, HW_SET_WINDOW, hw_option(c, H2WS_OPT_WINDOW));
     }
-    at = put(at, HW_SET_HEADER_LIST, c->options[H2WS_OPT_MAX_HEADER_LIST]);
-    if (c->server && c->options[H2WS_OPT_WEBSOCKET]) {
+    at = put(at, HW_SET_HEADER_LIST, hw_option(c, H2WS_OPT_MAX_HEADER_LIST));
+    if (c->server && hw_option(c, H2WS_OPT_WEBSOCKET)) {
         at = put(at, HW_SET_CONNECT_PROTOCOL, 1);
     }
     return put(at, HW_SET_NO_OLD_PRIORITIES, 1);
 }
 
 void
-hw_settings_start(h2ws_conn *c)
+hw_settings_send(h2ws_conn *c)
 {
     uint8_t bytes[H2WS_PREFACE_SIZE + 2 * HW_FRAME_HEADER + MOST_SETTINGS * SETTING + 4] =
         HW_PREFACE;
 
-    c->started = true;
-    if (c->write_closed) {
+    c->settings.sent = true;
+    if (c->ending.write_closed) {
         return;
     }
 
     uint8_t *at = bytes + (c->server ? 0 : H2WS_PREFACE_SIZE), *payload = at + HW_FRAME_HEADER;
     hw_frame f = {(uint32_t)(put_ours(c, payload) - payload), 0, HW_SETTINGS, 0};
     at = hw_frame_write(at, f) + f.length;
-    hw_trace(c, "send", f, payload);
+    hw_trace_frame(&c->trace, "send", f, payload);
 
     f = (hw_frame){4, 0, HW_WINDOW_UPDATE, 0};
     at = hw_frame_write(at, f);
     hw_put32(at, HW_CONN_WINDOW - HW_DEFAULT_WINDOW);
-    hw_trace(c, "send", f, at);
+    hw_trace_frame(&c->trace, "send", f, at);
 
     /* Not even a GOAWAY may come before the preface. */
-    if (!hw_buffer_append(&c->env, &c->committed, bytes, (size_t)(at + 4 - bytes))) {
-        c->out_of_memory = c->write_closed = true;
-        c->error_due = false;
-        hw_conn_settle(c);
+    if (!hw_sender_commit(c, bytes, (size_t)(at + 4 - bytes))) {
+        hw_conn_out_of_memory(c);
+        hw_conn_stop_writing(c);
+        hw_end_call(c);
     }
 }
 
@@ -66,41 +72,21 @@ static void
 acknowledged(h2ws_conn *c)
 {
     int32_t before = hw_first_window(c);
-    h2ws_stream *s;
 
-    if (c->settings_acked) {
-        return;
-    }
-    c->settings_acked = true;
-    HW_EACH_STREAM (c, s) {
-        s->receive_window += hw_first_window(c) - before;
-        s->window_size += hw_first_window(c) - before;
-        hw_flow_review(s);
+    if (!c->settings.acknowledged) {
+        c->settings.acknowledged = true;
+        hw_flow_shift_receive_windows(c, hw_first_window(c) - before);
     }
 }
 
-/* RFC 9113 6.9.2. */
 static void
 change_windows(h2ws_conn *c, uint32_t window)
 {
-    int64_t change = (int64_t)window - c->peer_window;
-    h2ws_stream *s;
+    int64_t change = (int64_t)window - c->settings.peer_window;
 
-    c->peer_window = window;
-    if (!change || !hw_spend_overhead(c, c->indexed / 64)) {
-        return;
-    }
-    HW_EACH_STREAM (c, s) {
-        if (s->state == HW_IDLE) {
-            continue;
-        }
-        if (s->send_window + change > HW_MAX_WINDOW) {
-            hw_conn_error(c, H2WS_FLOW_CONTROL_ERROR,
-                          "sent SETTINGS that overflow the window of stream %u", s->id);
-            return;
-        }
-        s->send_window = (int32_t)(s->send_window + change);
-        hw_schedule(s);
+    c->settings.peer_window = window;
+    if (change && hw_spend_overhead(c, c->table.count / 64)) {
+        hw_flow_shift_send_windows(c, change);
     }
 }
 
@@ -112,26 +98,26 @@ apply(h2ws_conn *c, unsigned name, uint32_t value, uint32_t *window)
 
     switch (name) {
     case HW_SET_TABLE_SIZE:
-        hw_hpack_limit(&c->encoder, value);
+        hw_sender_limit_table(c, value);
         break;
     case HW_SET_PUSH:
         valid = value <= (c->server ? 1 : 0);
-        c->peer_takes_push = value;
+        c->settings.peer_takes_push = value;
         break;
     case HW_SET_MAX_STREAMS:
-        c->peer_max_streams = value;
+        c->settings.peer_max_streams = value;
         break;
     case HW_SET_WINDOW:
         *window = value;
         return value > HW_MAX_WINDOW ? H2WS_FLOW_CONTROL_ERROR : H2WS_NO_ERROR;
     case HW_SET_FRAME_SIZE:
         valid = value >= HW_FRAME_PAYLOAD && value <= HW_FRAME_PAYLOAD_MOST;
-        c->peer_frame_size = value;
+        c->settings.peer_frame_size = value;
         break;
     case HW_SET_CONNECT_PROTOCOL:
         /* RFC 8441 section 3: it cannot be taken back. */
-        valid = value == 1 || (value == 0 && !c->peer_takes_connect);
-        c->peer_takes_connect = value;
+        valid = value == 1 || (value == 0 && !c->settings.peer_takes_connect);
+        c->settings.peer_takes_connect = value;
         break;
     case HW_SET_NO_OLD_PRIORITIES:
         valid = value <= 1;
@@ -145,17 +131,17 @@ apply(h2ws_conn *c, unsigned name, uint32_t value, uint32_t *window)
 void
 hw_settings_receive(h2ws_conn *c, const uint8_t *payload)
 {
-    hw_frame f = c->frame;
-    uint32_t window = c->peer_window;
+    hw_frame f = c->reader.frame;
+    uint32_t window = c->settings.peer_window;
 
     if (f.flags & HW_ACK ? f.length : f.length % SETTING) {
         hw_conn_error(c, H2WS_FRAME_SIZE_ERROR, "sent SETTINGS with length %u", f.length);
         return;
     }
-    if (!c->has_settings) {
-        c->has_settings = true;
-        c->peer_max_streams = UINT32_MAX;
-        c->block_at = H2WS_NEVER;
+    if (!c->settings.received) {
+        c->settings.received = true;
+        c->settings.peer_max_streams = UINT32_MAX;
+        hw_block_preface_done(c);
     }
     if (f.flags & HW_ACK) {
         acknowledged(c);
@@ -171,5 +157,5 @@ hw_settings_receive(h2ws_conn *c, const uint8_t *payload)
         }
     }
     change_windows(c, window);
-    hw_control_queue(c, (hw_frame){0, 0, HW_SETTINGS, HW_ACK}, "");
+    hw_control_queue(&c->env, &c->control, (hw_frame){0, 0, HW_SETTINGS, HW_ACK}, "");
 }

@@ -2,10 +2,19 @@
 #ifndef HW_SETTINGS_H
 #define HW_SETTINGS_H
 
-#include "h2/connection.h"
+#include "h2ws.h"
+
+typedef struct {
+    uint32_t peer_window, peer_frame_size, peer_max_streams;
+    bool peer_takes_push, peer_takes_connect;
+    bool received;           /* the peer's first */
+    bool sent, acknowledged; /* ours */
+} hw_settings;
+
+void hw_settings_init(h2ws_conn *c);
 
 /* Fixes our settings and queues the preface. */
-void hw_settings_start(h2ws_conn *c);
+void hw_settings_send(h2ws_conn *c);
 
 void hw_settings_receive(h2ws_conn *c, const uint8_t *payload);
 

@@ -2,8 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "h2/scheduler.h"
-#include "h2/stream.h"
+#include "h2/connection.h"
 
 enum {
     STREAM_ID,
@@ -29,29 +28,24 @@ h2ws_stream_info(const h2ws_stream *s, h2ws_info info)
     case H2WS_INFO_ID:
         return s->id;
     case H2WS_INFO_CAUSE:
-        return s->cause;
+        return s->life.cause;
     case H2WS_INFO_ERROR:
-        return s->error;
+        return s->life.error;
     case H2WS_INFO_UNSENT:
         return hw_unsent(s);
     case H2WS_INFO_ROOM:
-        return s->answered && hw_stream_may_write(s) ? hw_queue_room(s) : 0;
+        return s->out.stage == HW_OUT_BODY && hw_stream_may_write(s) ? hw_outbox_room(s) : 0;
     case H2WS_INFO_HEAD_IN:
-        return s->head_bytes_in;
+        return s->head.block_size;
     case H2WS_INFO_HEAD_OUT:
-        return s->head_bytes_out;
+        return s->out.head_bytes;
     case H2WS_INFO_BYTES_IN:
-        return s->bytes_in;
+        return s->in.received;
     case H2WS_INFO_BYTES_OUT:
-        return s->bytes_out;
-    case H2WS_INFO_CLOSE_CODE:
-        return s->ws ? s->ws->close_code : 0;
-    case H2WS_INFO_MESSAGES_IN:
-        return s->ws ? s->ws->in.messages : 0;
-    case H2WS_INFO_MESSAGES_OUT:
-        return s->ws ? s->ws->out.messages : 0;
+        return s->out.framed;
+    default:
+        return s->websocket ? hw_websocket_info(s, info) : 0;
     }
-    return 0;
 }
 
 const char *
@@ -64,81 +58,71 @@ h2ws_variable_name(unsigned index)
     return index < HW_COUNT(names) ? names[index] : NULL;
 }
 
+/* As if the stream were released now. */
 static h2ws_cause
 final_cause(const h2ws_stream *s)
 {
-    if (s->cause) {
-        return s->cause;
-    }
-    return hw_true_cause(s, s->ended || hw_ws_is(s, HW_WS_OPEN) ? H2WS_CAUSE_COMPLETE
-                                                                : H2WS_CAUSE_HOST_RESET);
-}
+    bool drains = s->out.stage == HW_OUT_ENDS || s->websocket == HW_WS_OPEN ||
+                  (s->out.stage == HW_OUT_BODY && s->out.flags & H2WS_END_AT_RELEASE);
 
-static const char *
-end_reason(const h2ws_stream *s)
-{
-    if (hw_ws_is(s, HW_WS_OPEN)) {
-        if (s->ws->closer == HW_BY_ENGINE) {
-            return s->ws->close_code == HW_WS_GOING_AWAY ? "ws_drain"
-                   : s->ws->close_code == HW_WS_TOO_BIG  ? "ws_too_big"
-                                                         : "ws_error";
-        }
-        if (!s->ws->closer && final_cause(s) == H2WS_CAUSE_COMPLETE) {
-            return "ws_no_close";
-        }
-    }
-    return h2ws_cause_name(final_cause(s));
+    return s->life.cause ? s->life.cause
+                         : hw_true_cause(s, drains ? H2WS_CAUSE_COMPLETE : H2WS_CAUSE_HOST_RESET);
 }
 
 static hw_party
-ender(const h2ws_stream *s)
+ender(const h2ws_stream *s, h2ws_cause cause)
 {
-    h2ws_cause cause = final_cause(s);
-    bool tunnel = hw_ws_is(s, HW_WS_OPEN);
-
-    if (tunnel && s->ws->closer) {
-        return s->ws->closer;
-    }
-    if (cause == H2WS_CAUSE_PEER_RESET || cause == H2WS_CAUSE_CONNECTION_LOST ||
-        cause == H2WS_CAUSE_REFUSED || cause == H2WS_CAUSE_UNSUPPORTED ||
-        (cause == H2WS_CAUSE_CONNECTION_ERROR && s->conn->peer_error)) {
+    switch (cause) {
+    case H2WS_CAUSE_PEER_RESET:
+    case H2WS_CAUSE_CONNECTION_LOST:
+    case H2WS_CAUSE_REFUSED:
+    case H2WS_CAUSE_UNSUPPORTED:
         return HW_BY_PEER;
+    case H2WS_CAUSE_CONNECTION_ERROR:
+        return s->conn->ending.peer_error ? HW_BY_PEER : HW_BY_ENGINE;
+    case H2WS_CAUSE_COMPLETE:
+        return s->conn->server ? HW_BY_ENGINE : HW_BY_PEER;
+    default:
+        return HW_BY_ENGINE;
     }
-    if (cause == H2WS_CAUSE_COMPLETE && tunnel) {
-        return s->peer_ended && !s->ws->host_done ? HW_BY_PEER : HW_BY_HOST;
-    }
-    return cause == H2WS_CAUSE_COMPLETE && !s->conn->server ? HW_BY_PEER : HW_BY_ENGINE;
 }
 
 static const char *
-ended_by(const h2ws_stream *s)
+ending_text(const h2ws_stream *s, unsigned index)
 {
-    hw_party party = ender(s);
+    h2ws_cause cause = final_cause(s);
+    const char *reason = h2ws_cause_name(cause);
+    hw_party party = ender(s, cause);
 
-    if (party == HW_BY_HOST && !s->ws->endpoint) {
-        return "backend";
+    if (s->websocket == HW_WS_OPEN) {
+        hw_websocket_explain(s, cause, &reason, &party);
     }
-    return (party == HW_BY_PEER) == s->conn->server ? "client" : "server";
+    return index == END_REASON                        ? reason
+           : party == HW_BY_HOST                      ? "backend"
+           : (party == HW_BY_PEER) == s->conn->server ? "client"
+                                                      : "server";
 }
 
 size_t
 h2ws_stream_variable(const h2ws_stream *s, unsigned index, char text[H2WS_VARIABLE_SIZE])
 {
-    uint64_t number = s->id;
+    static const h2ws_info infos[] = {[STREAM_ID] = H2WS_INFO_ID,
+                                      [WS_CLOSE_CODE] = H2WS_INFO_CLOSE_CODE,
+                                      [WS_MESSAGES_IN] = H2WS_INFO_MESSAGES_IN,
+                                      [WS_MESSAGES_OUT] = H2WS_INFO_MESSAGES_OUT,
+                                      [WS_BYTES_IN] = H2WS_INFO_BYTES_IN,
+                                      [WS_BYTES_OUT] = H2WS_INFO_BYTES_OUT};
 
     text[0] = '\0';
     if (index == END_REASON || index == ENDED_BY) {
-        return (size_t)snprintf(text, H2WS_VARIABLE_SIZE, "%s",
-                                index == END_REASON ? end_reason(s) : ended_by(s));
+        return (size_t)snprintf(text, H2WS_VARIABLE_SIZE, "%s", ending_text(s, index));
     }
-    if (index != STREAM_ID) {
-        if (index > WS_BYTES_OUT || !hw_ws_is(s, HW_WS_OPEN) ||
-            (index == WS_CLOSE_CODE && !s->ws->close_code)) {
-            return 0;
-        }
-        const uint64_t numbers[] = {s->ws->close_code, s->ws->in.messages, s->ws->out.messages,
-                                    s->bytes_in, s->bytes_out + hw_unsent(s)};
-        number = numbers[index - WS_CLOSE_CODE];
+    if (index >= HW_COUNT(infos) || (index != STREAM_ID && s->websocket != HW_WS_OPEN)) {
+        return 0;
     }
-    return (size_t)snprintf(text, H2WS_VARIABLE_SIZE, "%" PRIu64, number);
+    uint64_t number =
+        h2ws_stream_info(s, infos[index]) + (index == WS_BYTES_OUT ? hw_unsent(s) : 0);
+    return index == WS_CLOSE_CODE && !number
+               ? 0
+               : (size_t)snprintf(text, H2WS_VARIABLE_SIZE, "%" PRIu64, number);
 }

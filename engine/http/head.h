@@ -3,7 +3,6 @@
 #define HW_HEAD_H
 
 #include "http/fields.h"
-#include "h2/hpack/hpack.h"
 
 /* One allocation: this, the fields, and their text. */
 typedef struct hw_head {
@@ -13,12 +12,8 @@ typedef struct hw_head {
     h2ws_field fields[];
 } hw_head;
 
-/*
- * Decodes a whole block. On H2WS_OK, `head` has its fields unchecked, with cookie crumbs joined,
- * or is NULL if they pass `limit`: the table is in step either way. Fails as hw_hpack_decode().
- */
-int hw_head_decode(const hw_env *env, hw_hpack_table *table, const uint8_t *block, size_t size,
-                   size_t limit, hw_head **head, uint64_t *list_size);
+/* An empty head with room for `count` fields and their text, or NULL without memory. */
+hw_head *hw_head_new(const hw_env *env, size_t count, size_t text);
 
 /* What hw_head_copy() lets through, beside ordinary fields. */
 enum { HW_KEEP_REQUEST = 1, HW_KEEP_LENGTH = 2 };

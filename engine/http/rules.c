@@ -58,14 +58,15 @@ without_default_port(h2ws_text authority, h2ws_text scheme)
 }
 
 static const char *
-check_authority(hw_message *m)
+check_authority(hw_head_facts *facts)
 {
-    h2ws_text *authority = &m->pseudo[HW_AUTHORITY], scheme = m->pseudo[HW_SCHEME];
+    h2ws_text *authority = &facts->pseudo[HW_AUTHORITY], scheme = facts->pseudo[HW_SCHEME];
 
     if (!authority->data) {
-        *authority = m->host;
-    } else if (m->host.data && !hw_text_is_any_case(without_default_port(*authority, scheme),
-                                                    without_default_port(m->host, scheme))) {
+        *authority = facts->host;
+    } else if (facts->host.data &&
+               !hw_text_is_any_case(without_default_port(*authority, scheme),
+                                    without_default_port(facts->host, scheme))) {
         return "a Host that differs from :authority";
     }
     if (!authority->data) {
@@ -76,19 +77,19 @@ check_authority(hw_message *m)
 
 /* RFC 9113 8.3.1 and 8.5, RFC 8441 section 4. */
 static const char *
-check_request(hw_message *m)
+check_request(hw_head_facts *facts)
 {
-    const h2ws_text *p = m->pseudo;
+    const h2ws_text *p = facts->pseudo;
 
     if (!hw_is_token(p[HW_METHOD])) {
         return "a missing or invalid :method";
     }
-    m->connect = hw_text_is(p[HW_METHOD], HW_TEXT("CONNECT"));
-    if (p[HW_PROTOCOL].data && !m->connect) {
+    facts->connect = hw_text_is(p[HW_METHOD], HW_TEXT("CONNECT"));
+    if (p[HW_PROTOCOL].data && !facts->connect) {
         return ":protocol without CONNECT";
     }
 
-    if (m->connect && !p[HW_PROTOCOL].data) {
+    if (facts->connect && !p[HW_PROTOCOL].data) {
         if (p[HW_SCHEME].data || p[HW_PATH].data || !p[HW_AUTHORITY].data) {
             return "CONNECT with :scheme or :path, or without :authority";
         }
@@ -97,35 +98,36 @@ check_request(hw_message *m)
     } else if (!is_path(p[HW_PATH], p[HW_METHOD])) {
         return "a missing or invalid :path";
     }
-    return check_authority(m);
+    return check_authority(facts);
 }
 
 static const char *
-check_response(hw_message *m)
+check_response(hw_head_facts *facts)
 {
-    int64_t status = m->pseudo[HW_STATUS].size == 3 ? hw_parse_number(m->pseudo[HW_STATUS]) : -1;
-    m->status = (int)status;
+    int64_t status =
+        facts->pseudo[HW_STATUS].size == 3 ? hw_parse_number(facts->pseudo[HW_STATUS]) : -1;
+    facts->status = (int)status;
     /* RFC 9113 8.6: there is no 101. */
     return status >= 100 && status != 101 ? NULL : "a missing or invalid :status";
 }
 
 static const char *
-check_pseudo(const h2ws_field *f, hw_section section, hw_message *m)
+check_pseudo(const h2ws_field *f, hw_section section, hw_head_facts *facts)
 {
     hw_field_kind kind = hw_field_classify(f->name);
 
     if (kind >= HW_PSEUDO_FIELDS || section != (kind == HW_STATUS ? HW_RESPONSE : HW_REQUEST)) {
         return "an unknown or misplaced pseudo-header";
     }
-    if (m->pseudo[kind].data) {
+    if (facts->pseudo[kind].data) {
         return "a repeated pseudo-header";
     }
-    m->pseudo[kind] = f->value;
+    facts->pseudo[kind] = f->value;
     return NULL;
 }
 
 static const char *
-check_regular(const h2ws_field *f, hw_section section, hw_message *m)
+check_regular(const h2ws_field *f, hw_section section, hw_head_facts *facts)
 {
     if (!hw_is_field_name(f->name)) {
         return f->name.size && f->name.data[0] == ':' ? "a pseudo-header after a regular field"
@@ -141,20 +143,20 @@ check_regular(const h2ws_field *f, hw_section section, hw_message *m)
         if (section == HW_RESPONSE) {
             return NULL;
         }
-        if (m->host.data || section == HW_TRAILERS) {
+        if (facts->host.data || section == HW_TRAILERS) {
             return "a second Host";
         }
-        m->host = f->value;
+        facts->host = f->value;
         return NULL;
     case HW_CONTENT_LENGTH:
         /* RFC 9110 6.5.1: a host that merges trailers must not get framing from them. */
-        if (m->content_length >= 0 || section == HW_TRAILERS) {
+        if (facts->content_length >= 0 || section == HW_TRAILERS) {
             return "a second or trailing Content-Length";
         }
-        m->content_length = hw_parse_number(f->value);
-        return m->content_length < 0 ? "an invalid Content-Length" : NULL;
+        facts->content_length = hw_parse_number(f->value);
+        return facts->content_length < 0 ? "an invalid Content-Length" : NULL;
     case HW_PRIORITY_FIELD:
-        m->priority = f->value;
+        facts->priority = f->value;
         return NULL;
     default:
         return NULL;
@@ -162,24 +164,25 @@ check_regular(const h2ws_field *f, hw_section section, hw_message *m)
 }
 
 const char *
-hw_message_check(const hw_head *head, hw_section section, hw_message *m)
+hw_head_check(const hw_head *head, hw_section section, hw_head_facts *facts)
 {
     bool leading = true;
 
-    *m = (hw_message){.content_length = -1};
+    *facts = (hw_head_facts){.content_length = -1};
     for (size_t i = 0; i < head->view.count; i++) {
         const h2ws_field *f = &head->fields[i];
         if (!hw_is_field_value(f->value)) {
             return "a field value with CR, LF, NUL or outer white space";
         }
         leading = leading && f->name.size && f->name.data[0] == ':';
-        const char *fault = leading ? check_pseudo(f, section, m) : check_regular(f, section, m);
+        const char *fault =
+            leading ? check_pseudo(f, section, facts) : check_regular(f, section, facts);
         if (fault) {
             return fault;
         }
     }
-    return section == HW_REQUEST    ? check_request(m)
-           : section == HW_RESPONSE ? check_response(m)
+    return section == HW_REQUEST    ? check_request(facts)
+           : section == HW_RESPONSE ? check_response(facts)
                                     : NULL;
 }
 
@@ -190,24 +193,24 @@ or_empty(h2ws_text text)
 }
 
 void
-hw_message_present(hw_head *head, const hw_message *m)
+hw_head_present(hw_head *head, const hw_head_facts *facts)
 {
     h2ws_head *view = &head->view;
     size_t kept = 0;
 
     for (size_t i = 0; i < view->count; i++) {
         const h2ws_field *f = &head->fields[i];
-        if (f->name.data[0] != ':' && f->value.data != m->host.data) {
+        if (f->name.data[0] != ':' && f->value.data != facts->host.data) {
             head->fields[kept++] = *f;
         }
     }
     view->count = kept;
-    view->method = or_empty(m->pseudo[HW_METHOD]);
-    view->scheme = or_empty(m->pseudo[HW_SCHEME]);
-    view->authority = or_empty(m->pseudo[HW_AUTHORITY]);
-    view->path = or_empty(m->pseudo[HW_PATH]);
-    view->content_length = m->content_length;
-    view->status = m->status;
+    view->method = or_empty(facts->pseudo[HW_METHOD]);
+    view->scheme = or_empty(facts->pseudo[HW_SCHEME]);
+    view->authority = or_empty(facts->pseudo[HW_AUTHORITY]);
+    view->path = or_empty(facts->pseudo[HW_PATH]);
+    view->content_length = facts->content_length;
+    view->status = facts->status;
 }
 
 static bool
@@ -226,7 +229,7 @@ belongs_in_head(h2ws_text name)
 }
 
 void
-hw_message_sift_trailers(hw_head *trailers)
+hw_trailers_sift(hw_head *trailers)
 {
     size_t kept = 0;
 

@@ -1,6 +1,6 @@
 /* What makes a request, a response or a trailer section well-formed (RFC 9113 section 8). */
-#ifndef HW_MESSAGE_H
-#define HW_MESSAGE_H
+#ifndef HW_RULES_H
+#define HW_RULES_H
 
 #include "http/head.h"
 
@@ -13,16 +13,16 @@ typedef struct {
     int64_t content_length;
     int status;
     bool connect;
-} hw_message;
+} hw_head_facts;
 
 /* Returns NULL, or the fault as words that follow "sent". It quotes nothing from the fields. */
-const char *hw_message_check(const hw_head *head, hw_section section, hw_message *m);
+const char *hw_head_check(const hw_head *head, hw_section section, hw_head_facts *facts);
 
 /* Turns a checked head into what the host sees: pseudo-fields and Host leave the list. */
-void hw_message_present(hw_head *head, const hw_message *m);
+void hw_head_present(hw_head *head, const hw_head_facts *facts);
 
 /* Leaves out the trailers of a request that must be known before its body (RFC 9110 6.5.1). */
-void hw_message_sift_trailers(hw_head *trailers);
+void hw_trailers_sift(hw_head *trailers);
 
 static inline bool
 hw_status_has_no_body(int status)

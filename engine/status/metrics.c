@@ -5,6 +5,8 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "status/limits.h"
+
 typedef struct {
     char *text;
     size_t size, used;

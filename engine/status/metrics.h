@@ -2,22 +2,7 @@
 #ifndef HW_METRICS_H
 #define HW_METRICS_H
 
-#include "base/buffer.h"
-
-typedef enum {
-    HW_LIMIT_STREAMS,
-    HW_LIMIT_HEADER_LIST,
-    HW_LIMIT_HEADER_BLOCK,
-    HW_LIMIT_RESETS,
-    HW_LIMIT_OVERHEAD,
-    HW_LIMIT_UNREAD,
-    HW_LIMIT_MESSAGE,
-    HW_LIMIT_HEADER_TIMEOUT,
-    HW_LIMIT_BODY_TIMEOUT,
-    HW_LIMIT_SEND_TIMEOUT,
-    HW_LIMIT_PING_TIMEOUT,
-    HW_LIMITS
-} hw_limit;
+#include "base/system.h"
 
 enum {
     HW_CONNECTIONS_OPEN,

@@ -159,27 +159,22 @@ hw_ws_mask(uint8_t *to, const uint8_t *from, size_t size, const uint8_t *mask, s
     }
 }
 
-bool
-hw_ws_append(const hw_env *env, hw_buffer *to, unsigned opcode, bool final, bool masked,
-             const void *payload, size_t size)
+size_t
+hw_ws_write(uint8_t *to, unsigned opcode, bool final, const hw_env *masker, const void *payload,
+            size_t size)
 {
-    uint8_t *header = size <= INT32_MAX ? hw_buffer_reserve(env, to, HW_WS_HEADER + size) : NULL;
-    if (!header) {
-        return false;
-    }
+    uint8_t *at = to + 2, *mask = NULL;
 
-    header[0] = (uint8_t)(opcode | (final ? FIN : 0));
-    header[1] = (uint8_t)((size > 0xffff ? 127 : hw_min(size, 126)) | (masked ? MASKED : 0));
-    uint8_t *at = header + 2, *mask = NULL;
-    for (size_t i = length_bytes(header); i > 0; i--) {
+    to[0] = (uint8_t)(opcode | (final ? FIN : 0));
+    to[1] = (uint8_t)((size > 0xffff ? 127 : hw_min(size, 126)) | (masker ? MASKED : 0));
+    for (size_t i = length_bytes(to); i > 0; i--) {
         *at++ = (uint8_t)((uint64_t)size >> 8 * (i - 1));
     }
-    if (masked) {
+    if (masker) {
         mask = at;
-        env->system->random(env->user, mask, 4);
+        hw_random(masker, mask, 4);
         at += 4;
     }
     hw_ws_mask(at, payload, size, mask, 0);
-    to->end += (uint32_t)(at - header + size);
-    return true;
+    return (size_t)(at - to) + size;
 }

@@ -62,8 +62,11 @@ bool hw_ws_is_close_code(unsigned code);
 /* Copies `size` bytes, which start `offset` bytes into a payload. `mask` may be NULL. */
 void hw_ws_mask(uint8_t *to, const uint8_t *from, size_t size, const uint8_t *mask, size_t offset);
 
-/* Appends a whole frame; false without memory. */
-bool hw_ws_append(const hw_env *env, hw_buffer *to, unsigned opcode, bool final, bool masked,
-                  const void *payload, size_t size);
+/*
+ * Writes a whole frame and returns its size, which is at most HW_WS_HEADER over the payload's. It
+ * is masked with random bytes from `masker`, unless that is NULL.
+ */
+size_t hw_ws_write(uint8_t *to, unsigned opcode, bool final, const hw_env *masker,
+                   const void *payload, size_t size);
 
 #endif

@@ -9,7 +9,7 @@ void
 hw_ws_translate_request(const hw_env *env, hw_head *head, hw_ws_key *key)
 {
     uint8_t nonce[16];
-    env->system->random(env->user, nonce, sizeof nonce);
+    hw_random(env, nonce, sizeof nonce);
     EVP_EncodeBlock((uint8_t *)key->text, nonce, sizeof nonce);
 
     /* The key is ours, and nothing may tell the host to read the stream as a body. */

@@ -1,339 +1,462 @@
 #include "ws/relay.h"
 
-#include "h2/event.h"
-#include "h2/flow.h"
-#include "h2/log.h"
-#include "h2/scheduler.h"
-#include "h2/stream.h"
+#include "status/limits.h"
 
-enum { ENDPOINT_MESSAGE = 16 << 20 };
+enum {
+    PATIENCE = 5000,            /* how long a closing WebSocket waits for the other side */
+    ENDPOINT_MESSAGE = 16 << 20 /* the size limit where none is set, since messages are joined */
+};
+
+#define UP(r) (&(r)->ways[H2WS_TO_BACKEND])
+#define DOWN(r) (&(r)->ways[H2WS_TO_CLIENT])
+
+/* ---- Life ---- */
+
+typedef struct {
+    h2ws_relay relay;
+    hw_env env;
+    hw_log log;
+} standalone;
+
+void
+hw_relay_open(h2ws_relay *r, hw_log *log, uint32_t id, bool client_masks, bool extensions)
+{
+    HW_ASSERT(!r->log);
+    r->log = log;
+    r->id = id;
+    UP(r)->scanner = (hw_ws_scanner){.masked = client_masks, .extensions = extensions};
+    DOWN(r)->scanner = (hw_ws_scanner){.masked = !client_masks, .extensions = extensions};
+    hw_keepalive_heard(&r->keepalive, hw_now(log->env));
+}
+
+void
+hw_relay_set_rules(h2ws_relay *r, const h2ws_rules *rules)
+{
+    r->rules = *rules;
+}
+
+h2ws_relay *
+h2ws_relay_new(const h2ws_rules *rules, bool extensions, const h2ws_system *system, void *user)
+{
+    hw_env env = hw_env_of(system, user);
+    standalone *s = hw_allocate(&env, sizeof *s);
+    if (!s) {
+        return NULL;
+    }
+
+    *s = (standalone){.env = env, .log = {&s->env, "client ", 0}};
+    if (rules) {
+        hw_relay_set_rules(&s->relay, rules);
+    }
+    hw_relay_open(&s->relay, &s->log, 0, true, extensions);
+    return &s->relay;
+}
+
+void
+h2ws_relay_free(h2ws_relay *r)
+{
+    if (r) {
+        hw_env env = *r->log->env;
+        hw_free(&env, HW_OWNER(r, standalone, relay), sizeof(standalone));
+    }
+}
+
+/* ---- The verdict ---- */
+
+/* Nothing else assigns `verdict`. */
+static void
+decide(h2ws_relay *r, h2ws_verdict verdict)
+{
+    HW_ASSERT(verdict != H2WS_RELAY_ENDED || r->verdict >= H2WS_RELAY_ENDING);
+    HW_ASSERT(verdict != H2WS_RELAY_TIMED_OUT || r->verdict == H2WS_RELAY_OPEN);
+    if (verdict > r->verdict && r->verdict < H2WS_RELAY_OVER) {
+        r->verdict = verdict;
+    }
+}
+
+/* Restarts the wait of a closing socket. */
+static void
+progress(h2ws_relay *r)
+{
+    if (r->verdict != H2WS_RELAY_OPEN) {
+        r->active_at = hw_now(r->log->env);
+    }
+}
+
+static void
+begin_closing(h2ws_relay *r)
+{
+    decide(r, H2WS_RELAY_CLOSING);
+    progress(r);
+}
+
+/* After a Close, the end waits for the client's: Chromium reports 1006 otherwise. */
+static void
+review(h2ws_relay *r)
+{
+    bool close_is_next = DOWN(r)->close_due && !DOWN(r)->inside;
+
+    if (!close_is_next && (DOWN(r)->closed ? UP(r)->sender_done : DOWN(r)->sender_done)) {
+        decide(r, H2WS_RELAY_ENDING);
+    }
+    if (r->verdict == H2WS_RELAY_ENDED && r->client_ended) {
+        decide(r, H2WS_RELAY_OVER);
+    }
+}
+
+static void
+note_close(h2ws_relay *r, hw_ws_party closer, unsigned code)
+{
+    if (!r->closer) {
+        r->closer = closer;
+        r->close_code = (uint16_t)code;
+        begin_closing(r);
+    }
+}
+
+static void
+owe_close(hw_ws_way *way, unsigned code)
+{
+    if (!way->closed && !way->close_due) {
+        way->close_due = (uint16_t)code;
+    }
+}
+
+static void
+close_both_ways(h2ws_relay *r, unsigned code)
+{
+    note_close(r, HW_BY_RELAY, code);
+    /* An endpoint learns of it from the client's answer, or from the stream's end. */
+    if (!r->endpoint) {
+        owe_close(UP(r), code);
+    }
+    owe_close(DOWN(r), code);
+}
+
+h2ws_verdict
+h2ws_relay_verdict(const h2ws_relay *r)
+{
+    return r->verdict;
+}
+
+/* ---- Bytes ---- */
+
+/* Whether bytes that go this way can still reach anyone. */
+static bool
+is_open(const h2ws_relay *r, const hw_ws_way *way)
+{
+    return !way->closed && (way == UP(r) || (r->verdict < H2WS_RELAY_ENDING && !r->client_deaf));
+}
 
 static bool
-is_inward(const h2ws_stream *s, const hw_ws_way *way)
+own_frame_is_next(const h2ws_relay *r, const hw_ws_way *way)
 {
-    return way == &s->ws->in;
+    return hw_relay_has_frame(r, (h2ws_way)(way - r->ways));
 }
 
-/* Whether bytes that go this way still have a reader. */
-static bool
-carries(const h2ws_stream *s, const hw_ws_way *way)
+static h2ws_slice
+make_own_frame(h2ws_relay *r, hw_ws_way *way)
 {
-    return !way->closed && (is_inward(s, way) ? !s->released : hw_stream_may_write(s));
-}
+    uint8_t code[2] = {(uint8_t)(way->close_due >> 8), (uint8_t)way->close_due};
+    const hw_env *masker = way->scanner.masked ? r->log->env : NULL;
+    bool heard = is_open(r, way);
+    size_t size;
 
-/* Tells the reader about what was appended to a buffer that held `before` bytes. */
-static void
-announce(h2ws_stream *s, const hw_ws_way *way, size_t before)
-{
-    if (!is_inward(s, way)) {
-        s->conn->buffered += hw_buffer_size(&s->out) - before;
-    } else if (s->state != HW_CLOSED) {
-        hw_raise(s, H2WS_EVENT_READABLE);
-    }
-}
-
-static hw_buffer *
-buffer_of(h2ws_stream *s, const hw_ws_way *way)
-{
-    return is_inward(s, way) ? &s->in : &s->out;
-}
-
-/* Bytes have been lost, so nothing may follow. */
-static void
-out_of_memory(h2ws_stream *s, hw_ws_way *way)
-{
-    way->closed = true;
-    hw_stream_out_of_memory(s);
-}
-
-/* `more` is how much is likely to follow at once. */
-static void
-pass(h2ws_stream *s, hw_ws_way *way, const hw_ws_piece *piece, size_t more)
-{
-    hw_buffer *to = buffer_of(s, way);
-    size_t before = hw_buffer_size(to);
-
-    if (!carries(s, way)) {
-        return;
-    }
-    if (!hw_buffer_reserve(&s->conn->env, to, piece->size + more)) {
-        out_of_memory(s, way);
-        return;
-    }
-    hw_buffer_append(&s->conn->env, to, piece->data, piece->size);
-    way->messages += piece->ends_message;
-    announce(s, way, before);
-}
-
-static void
-insert(h2ws_stream *s, hw_ws_way *way, unsigned opcode, bool final, const void *data, size_t size)
-{
-    hw_buffer *to = buffer_of(s, way);
-    size_t before = hw_buffer_size(to);
-
-    if (!carries(s, way)) {
-        return;
-    }
-    if (hw_ws_append(&s->conn->env, to, opcode, final, way->scanner.masked, data, size)) {
-        announce(s, way, before);
-    } else {
-        out_of_memory(s, way);
-    }
-}
-
-/* Adds the engine's own frames, if this way is between two frames. */
-static void
-insert_due(h2ws_stream *s, hw_ws_way *way)
-{
-    hw_ws *ws = s->ws;
-
-    if (way->inside) {
-        return;
-    }
     if (way->close_due) {
-        uint8_t code[2] = {(uint8_t)(way->close_due >> 8), (uint8_t)way->close_due};
-        insert(s, way, H2WS_CLOSE, true, code, sizeof code);
+        size = hw_ws_write(way->own, H2WS_CLOSE, true, masker, code, sizeof code);
         way->close_due = 0;
         way->closed = true;
-    } else if (ws->ping_due && !is_inward(s, way)) {
-        insert(s, way, H2WS_PING, true, HW_WS_PING_PAYLOAD, sizeof HW_WS_PING_PAYLOAD - 1);
-        ws->ping_due = false;
-        ws->ping_offset = s->bytes_out + hw_buffer_size(&s->out);
-    }
-}
-
-void
-hw_tunnel_active(h2ws_stream *s)
-{
-    if (hw_tunnel_closing(s)) {
-        s->ws->active_at = hw_now(s->conn);
-        hw_arm(s->conn, s->ws->active_at + HW_WS_PATIENCE);
-    }
-}
-
-static void
-note_close(h2ws_stream *s, hw_party closer, unsigned code)
-{
-    if (!s->ws->closer) {
-        s->ws->closer = closer;
-        s->ws->close_code = (uint16_t)code;
-        hw_tunnel_active(s);
-    }
-}
-
-void
-hw_tunnel_finish(h2ws_stream *s)
-{
-    if (!s->ended && s->state != HW_CLOSED) {
-        s->ended = true;
-        hw_raise(s, H2WS_EVENT_READABLE);
-        hw_schedule(s);
-    }
-}
-
-/* After a Close, END_STREAM waits for the peer's: Chromium reports 1006 otherwise. */
-static void
-review(h2ws_stream *s)
-{
-    if (s->ws->out.closed ? s->ws->peer_done : s->ws->host_done) {
-        hw_tunnel_finish(s);
     } else {
-        hw_schedule(s);
+        size = hw_ws_write(way->own, H2WS_PING, true, masker, HW_WS_PING_PAYLOAD,
+                           sizeof HW_WS_PING_PAYLOAD - 1);
+        hw_keepalive_sent(&r->keepalive, r->given + size);
     }
+    return (h2ws_slice){way->own, heard ? size : 0};
 }
 
 static void
-close_both_ways(h2ws_stream *s, unsigned code)
+check_size(h2ws_relay *r)
 {
-    hw_ws *ws = s->ws;
+    uint32_t limit = r->rules.max_message || !r->endpoint ? r->rules.max_message : ENDPOINT_MESSAGE;
 
-    note_close(s, HW_BY_ENGINE, code);
-    /* An endpoint learns of it from the peer's answer, or from the stream's end. */
-    if (!ws->endpoint && !ws->in.closed && !ws->in.close_due) {
-        ws->in.close_due = (uint16_t)code;
-        insert_due(s, &ws->in);
-    }
-    if (!ws->out.closed && !ws->out.close_due) {
-        ws->out.close_due = (uint16_t)code;
-        insert_due(s, &ws->out);
-    }
-}
-
-void
-hw_tunnel_close(h2ws_stream *s, unsigned code)
-{
-    close_both_ways(s, code);
-    review(s);
-}
-
-void
-hw_tunnel_ping(h2ws_stream *s)
-{
-    s->ws->ping_due = true;
-    insert_due(s, &s->ws->out);
-    hw_schedule(s);
-}
-
-static void
-check_size(h2ws_stream *s)
-{
-    hw_ws *ws = s->ws;
-    uint32_t limit = hw_option(s, H2WS_OPT_MAX_MESSAGE);
-
-    if (!limit && ws->endpoint) {
-        limit = ENDPOINT_MESSAGE;
-    }
-    if (limit && ws->in.scanner.message > limit && !ws->in.closed) {
-        hw_log_limit(s->conn, HW_LIMIT_MESSAGE, s->id, "sent a WebSocket message over %u bytes",
+    if (limit && UP(r)->scanner.message > limit && !UP(r)->closed) {
+        hw_log_limit(r->log, HW_LIMIT_MESSAGE, r->id, "sent a WebSocket message over %u bytes",
                      limit);
-        close_both_ways(s, HW_WS_TOO_BIG);
-        ws->in.closed = true;
-        hw_raise(s, H2WS_EVENT_READABLE);
+        close_both_ways(r, HW_WS_TOO_BIG);
+        UP(r)->closed = r->endpoint;
     }
 }
 
-/* Scanning goes on after a Close, to find the one that answers it. */
 static void
-relay(h2ws_stream *s, hw_ws_way *way, const uint8_t *data, size_t size)
+broke_framing(h2ws_relay *r, hw_ws_way *way)
 {
-    bool inward = is_inward(s, way);
+    if (way == UP(r)) {
+        hw_log_peer(r->log, r->id, "broke WebSocket framing with %s", way->scanner.fault);
+        way->sender_done = true;
+    } else {
+        hw_log_error(r->log, r->id, "backend broke WebSocket framing with %s", way->scanner.fault);
+    }
+    close_both_ways(r, HW_WS_PROTOCOL_ERROR);
+}
 
-    while (size && s->state != HW_CLOSED && !(inward ? s->ws->peer_done : way->closed)) {
-        hw_ws_piece piece;
-        size_t used = hw_ws_scan(&way->scanner, data, size, &piece);
-        data += used;
-        size -= used;
-        if (piece.kind == HW_WS_NOTHING) {
-            return;
-        }
+/* Returns whether the piece is to be sent on. */
+static bool
+follow(h2ws_relay *r, hw_ws_way *way, const hw_ws_piece *piece)
+{
+    bool up = way == UP(r);
 
-        if (inward && piece.kind == HW_WS_DATA_HEADER) {
-            check_size(s);
-        }
-        pass(s, way, &piece, size);
+    if (up && piece->kind == HW_WS_DATA_HEADER) {
+        check_size(r);
+    }
+    bool passes = is_open(r, way) && !own_frame_is_next(r, way);
+    if (passes) {
         way->inside = way->scanner.left;
-        if (piece.opcode == H2WS_CLOSE) {
-            way->closed = true;
-            s->ws->peer_done |= inward;
-            note_close(s, inward ? HW_BY_PEER : HW_BY_HOST, hw_ws_close_code(&piece));
+        way->messages += piece->ends_message;
+    }
+    if (piece->opcode == H2WS_CLOSE) {
+        HW_ASSERT(!way->inside || !passes);
+        way->closed = true;
+        way->sender_done |= up;
+        note_close(r, up ? HW_BY_CLIENT : HW_BY_BACKEND, hw_ws_close_code(piece));
+    }
+    return passes;
+}
+
+/* The client's bytes are followed even behind a Close, to find the one that answers it. */
+static bool
+is_followed(const h2ws_relay *r, const hw_ws_way *way)
+{
+    return r->verdict < H2WS_RELAY_OVER && !way->scanner.fault &&
+           !(way == UP(r) ? way->sender_done : way->closed);
+}
+
+/* Gathers pieces while they lie side by side in the input. */
+static size_t
+scan(h2ws_relay *r, hw_ws_way *way, const uint8_t *data, size_t size, h2ws_slice *out)
+{
+    size_t used = 0;
+
+    while (used < size && !own_frame_is_next(r, way)) {
+        if (!is_followed(r, way)) {
+            return size;
         }
-        insert_due(s, way);
-    }
-}
+        hw_ws_piece piece;
+        size_t taken = hw_ws_scan(&way->scanner, data + used, size - used, &piece);
 
-void
-hw_tunnel_from_peer(h2ws_stream *s, const uint8_t *data, size_t size)
-{
-    hw_ws *ws = s->ws;
-
-    if (hw_option(s, H2WS_OPT_PING)) {
-        ws->heard_at = hw_now(s->conn);
-        ws->pinged = false;
-    }
-    /* A peer that talks is not stalled, though it does not read. */
-    if (s->backlogged && hw_option(s, H2WS_OPT_TIME_STALLS) && !hw_tunnel_closing(s)) {
-        s->progress_at = hw_now(s->conn);
-    }
-    relay(s, &ws->in, data, size);
-    if (ws->in.scanner.fault && !ws->peer_done) {
-        hw_log_peer(s->conn, s->id, "broke WebSocket framing with %s", ws->in.scanner.fault);
-        ws->peer_done = true;
-        close_both_ways(s, HW_WS_PROTOCOL_ERROR);
-    }
-    review(s);
-}
-
-/* The end is held back from the host, or a proxy would drop the backend's last words. */
-void
-hw_tunnel_peer_ended(h2ws_stream *s)
-{
-    s->ws->peer_done = true;
-    if (s->ws->endpoint) {
-        hw_raise(s, H2WS_EVENT_READABLE);
-    }
-    hw_tunnel_active(s);
-    review(s);
-}
-
-void
-hw_tunnel_from_host(h2ws_stream *s, const uint8_t *data, size_t size)
-{
-    hw_ws *ws = s->ws;
-
-    if (ws->out.closed) {
-        return;
-    }
-    relay(s, &ws->out, data, size);
-    if (ws->out.scanner.fault) {
-        hw_log_error(s->conn, s->id, "backend broke WebSocket framing with %s",
-                     ws->out.scanner.fault);
-        close_both_ways(s, HW_WS_PROTOCOL_ERROR);
-    }
-    hw_tunnel_active(s);
-    review(s);
-}
-
-void
-hw_tunnel_send(h2ws_stream *s, unsigned opcode, bool final, const void *data, size_t size)
-{
-    const uint8_t *bytes = data;
-
-    insert(s, &s->ws->out, opcode, final, data, size);
-    s->ws->out.messages += final && opcode < H2WS_CLOSE;
-    if (opcode == H2WS_CLOSE) {
-        s->ws->out.closed = true;
-        note_close(s, HW_BY_HOST, size ? bytes[0] << 8 | bytes[1] : HW_WS_NO_CODE);
-    }
-    review(s);
-}
-
-void
-hw_tunnel_host_ended(h2ws_stream *s)
-{
-    if (!s->ws->host_done) {
-        bool was_closing = hw_tunnel_closing(s);
-        s->ws->host_done = true;
-        if (!was_closing) {
-            hw_tunnel_active(s);
+        used += taken;
+        if (way->scanner.fault) {
+            broke_framing(r, way);
+        } else if (piece.kind == HW_WS_NOTHING || !follow(r, way, &piece)) {
+            continue;
+        } else if (piece.size > taken) {
+            /* It began in an earlier input, and the scanner has put it together. */
+            HW_ASSERT(!out->size);
+            *out = (h2ws_slice){piece.data, piece.size};
+            break;
+        } else {
+            HW_ASSERT(out->size + taken == used);
+            out->size = used;
         }
-        review(s);
+    }
+    return used;
+}
+
+size_t
+h2ws_relay_pass(h2ws_relay *r, h2ws_way which, const void *data, size_t size, h2ws_slice *out)
+{
+    hw_ws_way *way = &r->ways[which];
+    size_t used = 0;
+
+    *out = (h2ws_slice){data, 0};
+    if (size && way == UP(r) && r->rules.ping) {
+        hw_keepalive_heard(&r->keepalive, hw_now(r->log->env));
+    } else if (size && way == DOWN(r) && !way->closed) {
+        progress(r);
+    }
+    if (!own_frame_is_next(r, way)) {
+        used = scan(r, way, data, size, out);
+    }
+    if (!out->size && own_frame_is_next(r, way)) {
+        *out = make_own_frame(r, way);
+    }
+    r->given += way == DOWN(r) ? out->size : 0;
+    review(r);
+    return used;
+}
+
+void
+h2ws_relay_delivered(h2ws_relay *r, h2ws_way way, size_t size)
+{
+    if (way == H2WS_TO_CLIENT) {
+        if (hw_keepalive_is_ahead(&r->keepalive, r->delivered)) {
+            hw_keepalive_extend(&r->keepalive, r->log->env);
+        }
+        r->delivered = hw_min(r->delivered + size, r->given);
+        progress(r);
+    } else if (!DOWN(r)->closed && r->verdict < H2WS_RELAY_ENDED) {
+        /* A backend that still reads has not come to the client's Close. */
+        progress(r);
     }
 }
+
+/* ---- Endings ---- */
 
 /* A browser leaves a page with a bare reset. The backend hears what it would on HTTP/1.1. */
-void
-hw_tunnel_after_reset(h2ws_stream *s)
+static void
+say_goodbye_for_client(h2ws_relay *r)
 {
-    hw_ws *ws = s->ws;
+    hw_ws_way *way = UP(r);
 
-    if (s->cause == H2WS_CAUSE_PEER_RESET && !ws->endpoint && !ws->in.closed && !ws->in.inside &&
-        !ws->in.scanner.held_size) {
-        note_close(s, HW_BY_PEER, HW_WS_GOING_AWAY);
-        ws->in.close_due = HW_WS_GOING_AWAY;
-        insert_due(s, &ws->in);
+    if (!r->endpoint && !way->closed && !way->inside && !way->scanner.held_size) {
+        note_close(r, HW_BY_CLIENT, HW_WS_GOING_AWAY);
+        owe_close(way, HW_WS_GOING_AWAY);
+    }
+}
+
+static void
+start_drain(h2ws_relay *r)
+{
+    uint32_t chance;
+
+    if (r->rules.drain && !r->drain_at) {
+        hw_random(r->log->env, &chance, sizeof chance);
+        r->drain_at = hw_now(r->log->env) + 1 + chance % r->rules.drain;
     }
 }
 
 void
-hw_tunnel_open(h2ws_stream *s, bool extensions)
+h2ws_relay_tell(h2ws_relay *r, h2ws_relay_news news)
 {
-    hw_ws *ws = s->ws;
-    hw_buffer early = s->in;
-
-    ws->phase = HW_WS_OPEN;
-    ws->in.scanner.masked = s->conn->server;
-    ws->out.scanner.masked = !s->conn->server;
-    ws->in.scanner.extensions = ws->out.scanner.extensions = extensions;
-    ws->heard_at = hw_now(s->conn);
-    hw_stream_becomes_tunnel(s);
-
-    s->in = (hw_buffer){0};
-    if (hw_buffer_size(&early)) {
-        hw_tunnel_from_peer(s, hw_buffer_bytes(&early), hw_buffer_size(&early));
-        hw_buffer_clear(&s->conn->env, &early);
-        hw_flow_review(s);
+    if (r->verdict >= H2WS_RELAY_OVER) {
+        return;
     }
-    if (s->peer_ended) {
-        hw_tunnel_peer_ended(s);
+    switch (news) {
+    case H2WS_CLIENT_READS:
+        hw_keepalive_extend(&r->keepalive, r->log->env);
+        break;
+    case H2WS_CLIENT_ENDED:
+        UP(r)->sender_done = r->client_ended = true;
+        begin_closing(r);
+        break;
+    case H2WS_CLIENT_DEAF:
+        r->client_deaf = true;
+        break;
+    case H2WS_CLIENT_LEFT:
+        say_goodbye_for_client(r);
+        decide(r, H2WS_RELAY_OVER);
+        break;
+    case H2WS_CLIENT_LOST:
+        decide(r, H2WS_RELAY_OVER);
+        break;
+    case H2WS_BACKEND_ENDED:
+        DOWN(r)->sender_done = true;
+        if (r->verdict == H2WS_RELAY_OPEN) {
+            begin_closing(r);
+        }
+        break;
+    case H2WS_END_SENT:
+        if (r->verdict == H2WS_RELAY_ENDING) {
+            decide(r, H2WS_RELAY_ENDED);
+            progress(r);
+        }
+        break;
+    case H2WS_DRAINING:
+        start_drain(r);
+        break;
     }
+    review(r);
+}
+
+/* ---- Time ---- */
+
+static uint64_t
+drain_deadline(const h2ws_relay *r)
+{
+    bool moot = r->verdict >= H2WS_RELAY_ENDING || DOWN(r)->closed || DOWN(r)->close_due;
+    return r->drain_at && !moot ? r->drain_at : H2WS_NEVER;
+}
+
+static uint64_t
+ping_deadline(const h2ws_relay *r)
+{
+    return r->rules.ping && r->verdict == H2WS_RELAY_OPEN ? r->keepalive.since + r->rules.ping
+                                                          : H2WS_NEVER;
+}
+
+/* While output or the end is queued, the transport's timer runs, so a slow reader loses nothing. */
+static uint64_t
+close_deadline(const h2ws_relay *r)
+{
+    bool queued = r->delivered < r->given || r->verdict == H2WS_RELAY_ENDING;
+
+    if (r->verdict == H2WS_RELAY_OPEN || r->verdict >= H2WS_RELAY_OVER) {
+        return H2WS_NEVER;
+    }
+    return queued && !r->client_deaf ? H2WS_NEVER : r->active_at + PATIENCE;
+}
+
+uint64_t
+h2ws_relay_deadline(const h2ws_relay *r)
+{
+    return hw_min(drain_deadline(r), hw_min(ping_deadline(r), close_deadline(r)));
+}
+
+void
+h2ws_relay_expire(h2ws_relay *r, bool held_back)
+{
+    uint64_t now = hw_now(r->log->env);
+
+    if (drain_deadline(r) <= now) {
+        close_both_ways(r, HW_WS_GOING_AWAY);
+    } else if (close_deadline(r) <= now) {
+        decide(r, r->verdict == H2WS_RELAY_CLOSING && !r->client_deaf ? H2WS_RELAY_ENDING
+                                                                      : H2WS_RELAY_OVER);
+    } else if (ping_deadline(r) <= now) {
+        /* The client is not to blame either if the backend has stopped inside a frame. */
+        bool unsendable = r->keepalive.stage == HW_PING_DUE && r->delivered == r->given;
+
+        if (!hw_keepalive_expire(&r->keepalive, now, held_back || unsendable)) {
+            hw_log_limit(r->log, HW_LIMIT_PING_TIMEOUT, r->id,
+                         "did not answer a WebSocket Ping within %u ms", r->rules.ping);
+            decide(r, H2WS_RELAY_TIMED_OUT);
+        }
+    }
+}
+
+uint64_t
+h2ws_relay_info(const h2ws_relay *r, h2ws_info info)
+{
+    return info == H2WS_INFO_CLOSE_CODE     ? r->close_code
+           : info == H2WS_INFO_MESSAGES_IN  ? UP(r)->messages
+           : info == H2WS_INFO_MESSAGES_OUT ? DOWN(r)->messages
+                                            : 0;
+}
+
+/* ---- The message API as the backend ---- */
+
+void
+hw_relay_set_endpoint(h2ws_relay *r)
+{
+    r->endpoint = true;
+}
+
+void
+hw_relay_endpoint_sent(h2ws_relay *r, unsigned opcode, bool final, size_t size, unsigned close_code)
+{
+    HW_ASSERT(r->endpoint && !DOWN(r)->closed && !DOWN(r)->inside &&
+              (!size || is_open(r, DOWN(r))));
+    r->given += size;
+    DOWN(r)->messages += final && opcode < H2WS_CLOSE;
+    if (opcode == H2WS_CLOSE) {
+        DOWN(r)->closed = true;
+        note_close(r, HW_BY_BACKEND, close_code);
+    }
+    review(r);
+}
+
+void
+hw_relay_endpoint_failed(h2ws_relay *r, unsigned code)
+{
+    UP(r)->closed = true;
+    close_both_ways(r, code);
 }

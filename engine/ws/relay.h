@@ -1,39 +1,67 @@
+/* The record behind h2ws_relay.h, and what the engine's own transport may do with it besides. */
+#ifndef HW_RELAY_H
+#define HW_RELAY_H
+
+#include "base/log.h"
+#include "h2ws_relay.h"
+#include "ws/frame.h"
+#include "ws/keepalive.h"
+
+typedef enum { HW_BY_NOBODY, HW_BY_CLIENT, HW_BY_BACKEND, HW_BY_RELAY } hw_ws_party;
+
+/* One direction. */
+typedef struct {
+    hw_ws_scanner scanner;
+    uint64_t messages;
+    uint16_t close_due; /* the code of the relay's own Close, which waits for a frame to end */
+    bool inside;        /* a frame has begun to pass, and nothing may be put into it */
+    bool closed;        /* a Close has gone this way, and nothing may follow it */
+    bool sender_done;   /* it has ended; or, if it is the client, its Close has come or cannot */
+    uint8_t own[HW_WS_HEADER]; /* the relay's latest frame */
+} hw_ws_way;
+
+struct h2ws_relay {
+    hw_log *log;
+    uint32_t id; /* of the stream, for the log */
+    h2ws_verdict verdict;
+    h2ws_rules rules;
+    hw_ws_way ways[2];
+    hw_keepalive keepalive;
+    uint64_t given, delivered; /* bytes for the client */
+    uint64_t active_at;        /* the latest progress of a close */
+    uint64_t drain_at;         /* or 0 */
+    hw_ws_party closer;        /* who sent the first Close, */
+    uint16_t close_code;       /* and with what */
+    bool endpoint;             /* the message API stands where the backend would */
+    bool client_ended, client_deaf;
+};
+
 /*
- * An open WebSocket. Frames are checked in both directions as they stream by, and the engine adds
- * its own Close and Ping frames between them. "In" is from the peer to the host.
+ * Opens a zeroed relay, whose rules may have been set. For the engine's client role, "the client"
+ * is the server at the other end, and then `client_masks` is false.
  */
-#ifndef HW_WS_TUNNEL_H
-#define HW_WS_TUNNEL_H
+void hw_relay_open(h2ws_relay *r, hw_log *log, uint32_t id, bool client_masks, bool extensions);
+void hw_relay_set_rules(h2ws_relay *r, const h2ws_rules *rules);
 
-#include "h2/connection.h"
+/* Whether a frame of the relay's own is the next thing that this way gives. */
+static inline bool
+hw_relay_has_frame(const h2ws_relay *r, h2ws_way which)
+{
+    const hw_ws_way *way = &r->ways[which];
 
-/* How long a closing WebSocket waits for the other side. */
-enum { HW_WS_PATIENCE = 5000 };
+    return !way->inside && !way->closed &&
+           (way->close_due || (which == H2WS_TO_CLIENT && r->keepalive.stage == HW_PING_DUE));
+}
 
-#define HW_WS_PING_PAYLOAD "h2ws"
+/* ---- For the message API ---- */
 
-/* Opens the tunnel, and lets through what the peer sent early. */
-void hw_tunnel_open(h2ws_stream *s, bool extensions);
+void hw_relay_set_endpoint(h2ws_relay *r);
 
-void hw_tunnel_from_peer(h2ws_stream *s, const uint8_t *data, size_t size);
-void hw_tunnel_peer_ended(h2ws_stream *s);
-void hw_tunnel_from_host(h2ws_stream *s, const uint8_t *data, size_t size);
-void hw_tunnel_host_ended(h2ws_stream *s);
+/* The endpoint has queued a frame of its own, of `size` bytes in all; 0 if it could not. */
+void hw_relay_endpoint_sent(h2ws_relay *r, unsigned opcode, bool final, size_t size,
+                            unsigned close_code);
 
-/* Queues a frame for a host that is the endpoint. */
-void hw_tunnel_send(h2ws_stream *s, unsigned opcode, bool final, const void *data, size_t size);
-
-/* The engine's own Close, to both sides, and its Ping: each as soon as no frame is under way. */
-void hw_tunnel_close(h2ws_stream *s, unsigned code);
-void hw_tunnel_ping(h2ws_stream *s);
-
-/* END_STREAM follows what is queued, and the host is told to drop the backend. */
-void hw_tunnel_finish(h2ws_stream *s);
-
-/* Call before the host reads: adds the Close that a reset owes the backend. */
-void hw_tunnel_after_reset(h2ws_stream *s);
-
-/* Restarts the wait of a closing tunnel. */
-void hw_tunnel_active(h2ws_stream *s);
+/* The endpoint reads no more, and the client is to get Close with `code`. */
+void hw_relay_endpoint_failed(h2ws_relay *r, unsigned code);
 
 #endif

@@ -257,6 +257,6 @@ hw_hpack_resize(hw_hpack_table *t, size_t limit)
 void
 hw_hpack_table_free(const hw_env *env, hw_hpack_table *t)
 {
-    hw_release(env, t->entries, t->slots * sizeof *t->entries + t->text_room);
+    hw_free(env, t->entries, t->slots * sizeof *t->entries + t->text_room);
     *t = HW_HPACK_TABLE_INIT;
 }

@@ -1,22 +1,14 @@
 /* DATA frames, and the end of the peer's message. */
-#include "h2/receive/receive.h"
-
-#include "h2/budget.h"
-#include "h2/event.h"
-#include "h2/flow.h"
-#include "h2/ending.h"
-#include "h2/stream.h"
-#include "h2/stream_table.h"
-#include "ws/relay.h"
+#include "h2/connection.h"
 
 /* RFC 9113 5.1: only a frame that crossed a reset is innocent. */
 static void
 data_on_closed_stream(h2ws_conn *c)
 {
-    hw_past past = hw_past_of(c, c->frame.id);
+    hw_past past = hw_past_of(&c->table, c->reader.frame.id);
 
-    if (past == HW_PAST_PEER_ENDED || (past != HW_PAST_IGNORED && c->options[H2WS_OPT_STRICT])) {
-        hw_conn_error(c, H2WS_STREAM_CLOSED, "sent DATA on closed stream %u", c->frame.id);
+    if (past == HW_PAST_PEER_ENDED || (past != HW_PAST_IGNORED && hw_option(c, H2WS_OPT_STRICT))) {
+        hw_conn_error(c, H2WS_STREAM_CLOSED, "sent DATA on closed stream %u", c->reader.frame.id);
     } else {
         hw_spend_overhead(c, 1);
     }
@@ -29,16 +21,16 @@ check_data(h2ws_stream *s, uint32_t length, uint32_t body)
         hw_conn_error(s->conn, H2WS_PROTOCOL_ERROR, "sent DATA on reserved stream %u", s->id);
     } else if (!hw_stream_may_receive(s)) {
         hw_stream_error(s, H2WS_STREAM_CLOSED, "sent DATA after END_STREAM");
-    } else if (!s->has_head) {
+    } else if (!s->head.arrived) {
         hw_stream_error(s, H2WS_PROTOCOL_ERROR, "sent DATA before the response's HEADERS");
-    } else if (length && (int64_t)length > s->receive_window) {
+    } else if (length && (int64_t)length > s->flow.receive_window) {
         hw_stream_error(s, H2WS_FLOW_CONTROL_ERROR, "sent %u bytes into a window of %d", length,
-                        s->receive_window);
-    } else if (s->length_in >= 0 && s->bytes_in + body > (uint64_t)s->length_in) {
+                        s->flow.receive_window);
+    } else if (s->head.length >= 0 && s->in.received + body > (uint64_t)s->head.length) {
         hw_stream_error(s, H2WS_PROTOCOL_ERROR, "sent more DATA than its Content-Length");
     } else if (body) {
-        hw_earn(&s->conn->overhead, 1);
-    } else if (!(s->conn->frame.flags & HW_END_STREAM)) {
+        hw_earn_overhead(s->conn, 1);
+    } else if (!(s->conn->reader.frame.flags & HW_END_STREAM)) {
         hw_spend_overhead(s->conn, 1);
     }
 }
@@ -46,53 +38,38 @@ check_data(h2ws_stream *s, uint32_t length, uint32_t body)
 void
 hw_data_begin(h2ws_conn *c)
 {
-    hw_frame f = c->frame;
+    hw_frame f = c->reader.frame;
 
-    if (!f.id || hw_id_is_idle(c, f.id)) {
+    if (!f.id || hw_id_is_idle(&c->table, f.id)) {
         hw_conn_error(c, H2WS_PROTOCOL_ERROR, "sent DATA on idle stream %u", f.id);
         return;
     }
-    if ((int64_t)f.length > c->receive_window) {
-        hw_conn_error(c, H2WS_FLOW_CONTROL_ERROR, "sent %u bytes into a connection window of %d",
-                      f.length, c->receive_window);
+    if (!hw_flow_conn_received(c, f.length)) {
         return;
     }
-    c->receive_window -= (int32_t)f.length;
 
-    h2ws_stream *s = hw_table_find(c, f.id);
+    h2ws_stream *s = hw_stream_find(c, f.id);
     if (s) {
-        check_data(s, f.length, f.length - c->padding);
+        check_data(s, f.length, f.length - c->reader.padding);
     } else {
         data_on_closed_stream(c);
     }
-}
-
-/* Whether the host can read the stream as a body. A WebSocket request has none. */
-static bool
-has_body(const h2ws_stream *s)
-{
-    return !s->ws || (s->local && s->ws->phase == HW_WS_REFUSED);
 }
 
 /* The stream is looked up again for each part, since the host may have reset it in between. */
 void
 hw_data_bytes(h2ws_conn *c, const uint8_t *data, size_t size)
 {
-    h2ws_stream *s = hw_table_find(c, c->frame.id);
+    h2ws_stream *s = hw_stream_find(c, c->reader.frame.id);
     if (!s) {
         return;
     }
 
-    s->receive_window -= (int32_t)size;
-    s->bytes_in += size;
-    s->starved = false;
-    if (hw_ws_is(s, HW_WS_OPEN)) {
-        hw_tunnel_from_peer(s, data, size);
-    } else if (s->released || !(has_body(s) || s->ws->phase == HW_WS_REQUESTED)) {
-        return;
-    } else if (!hw_buffer_append(&c->env, &s->in, data, size)) {
-        hw_stream_out_of_memory(s);
-    } else if (has_body(s)) {
+    hw_flow_stream_received(s, size);
+    hw_inbox_count(s, size);
+    if (s->websocket) {
+        hw_websocket_received(s, data, size);
+    } else if (hw_inbox_append(s, data, size)) {
         hw_raise(s, H2WS_EVENT_READABLE);
     }
 }
@@ -100,13 +77,13 @@ hw_data_bytes(h2ws_conn *c, const uint8_t *data, size_t size)
 void
 hw_data_end(h2ws_conn *c)
 {
-    h2ws_stream *s = hw_table_find(c, c->frame.id);
+    h2ws_stream *s = hw_stream_find(c, c->reader.frame.id);
     if (!s) {
         return;
     }
 
-    s->receive_window -= (int32_t)c->padding;
-    if (c->frame.flags & HW_END_STREAM) {
+    hw_flow_stream_received(s, c->reader.padding);
+    if (c->reader.frame.flags & HW_END_STREAM) {
         hw_peer_ended(s);
     } else {
         hw_flow_review(s);
@@ -116,9 +93,9 @@ hw_data_end(h2ws_conn *c)
 void
 hw_peer_ended(h2ws_stream *s)
 {
-    const hw_head *head = s->heads_in;
+    const hw_head *head = s->in.heads;
 
-    if (s->length_in >= 0 && s->bytes_in != (uint64_t)s->length_in) {
+    if (s->head.length >= 0 && s->in.received != (uint64_t)s->head.length) {
         hw_stream_error(s, H2WS_PROTOCOL_ERROR, "sent less DATA than its Content-Length");
         return;
     }
@@ -126,12 +103,12 @@ hw_peer_ended(h2ws_stream *s)
     while (head && head->next) {
         head = head->next;
     }
-    s->starved = false;
-    if (s->unseen) {
+    hw_inbox_count(s, 0);
+    if (s->events.unseen) {
         hw_raise(s, H2WS_EVENT_HEAD);
     }
-    if (hw_ws_is(s, HW_WS_OPEN)) {
-        hw_tunnel_peer_ended(s);
+    if (s->websocket == HW_WS_OPEN) {
+        hw_websocket_peer_ended(s);
     }
     if (head && head->view.has_body) {
         hw_raise(s, H2WS_EVENT_READABLE);

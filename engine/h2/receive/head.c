@@ -1,14 +1,6 @@
-/* A decoded header block as a request, a response or trailers. */
-#include "h2/receive/receive.h"
-
-#include "h2/budget.h"
-#include "h2/control.h"
-#include "h2/event.h"
-#include "http/rules.h"
+#include "h2/connection.h"
 #include "h2/respond.h"
-#include "h2/stream.h"
-#include "ws/keepalive.h"
-#include "ws/relay.h"
+#include "http/rules.h"
 
 enum {
     INTERIM_HEADS = 32,
@@ -18,21 +10,29 @@ enum {
 static bool
 ends_stream(const h2ws_conn *c)
 {
-    return c->block_frame.flags & HW_END_STREAM;
+    return c->block.frame.flags & HW_END_STREAM;
 }
 
 static void
 log_oversize(h2ws_stream *s)
 {
-    hw_log_limit(s->conn, HW_LIMIT_HEADER_LIST, s->id, "sent header fields of more than %u bytes",
-                 s->conn->options[H2WS_OPT_MAX_HEADER_LIST]);
+    hw_log_limit(&s->conn->log, HW_LIMIT_HEADER_LIST, s->id,
+                 "sent header fields of more than %u bytes",
+                 hw_option(s->conn, H2WS_OPT_MAX_HEADER_LIST));
 }
 
 static const char *
-check(const h2ws_conn *c, const hw_head *head, hw_section section, hw_message *m)
+check(const h2ws_conn *c, const hw_head *head, hw_section section, hw_head_facts *facts)
 {
-    const char *fault = hw_message_check(head, section, m);
-    return fault || !c->self_dependent ? fault : "HEADERS that depend on their own stream";
+    const char *fault = hw_head_check(head, section, facts);
+    return fault || !c->block.self_dependent ? fault : "HEADERS that depend on their own stream";
+}
+
+void
+hw_note_method(h2ws_stream *s, h2ws_text method)
+{
+    s->head.connect = hw_text_is(method, HW_TEXT("CONNECT"));
+    s->head.head_request = hw_text_is(method, HW_TEXT("HEAD"));
 }
 
 /* Answers a request that the host never sees. */
@@ -41,42 +41,37 @@ refuse(h2ws_stream *s, int status)
 {
     h2ws_conn *c = s->conn;
 
-    hw_stream_let_go(s);
+    hw_stream_give_up(s, false);
     hw_respond_bare(s, status);
-    if (s->state != HW_CLOSED && ends_stream(c)) {
+    if (ends_stream(c)) {
         hw_stream_received_end(s);
     }
     hw_spend_reset(c);
 }
 
 static void
-admit(h2ws_stream *s, hw_head *head, const hw_message *m)
+admit(h2ws_stream *s, hw_head *head, const hw_head_facts *facts)
 {
     h2ws_conn *c = s->conn;
 
-    hw_message_present(head, m);
+    hw_head_present(head, facts);
     head->view.has_body = !ends_stream(c);
-    s->connect = m->connect;
-    s->head_request = hw_text_is(head->view.method, HW_TEXT("HEAD"));
-    s->length_in = m->connect ? -1 : m->content_length;
-    if (c->early_priority_id == s->id) {
-        s->priority = c->early_priority;
-    } else if (m->priority.data) {
-        s->priority = hw_parse_priority(m->priority);
-    }
-    if (s->ws) {
-        hw_ws_translate_request(&c->env, head, &s->ws->key);
+    hw_note_method(s, head->view.method);
+    s->head.length = facts->connect ? -1 : facts->content_length;
+    hw_prioritize_request(s, facts->priority);
+    if (s->websocket) {
+        hw_websocket_translate(s, head);
     }
 
-    hw_earn(&c->overhead, FRAMES_PER_REQUEST);
-    s->heads_in = s->unseen = head;
-    s->admitted = true;
-    s->arrived_at = hw_now(c);
-    if (s->length_in == 0 && !ends_stream(c)) {
+    hw_earn_overhead(c, FRAMES_PER_REQUEST);
+    hw_inbox_add_head(s, head);
+    s->head.admitted = true;
+    s->head.arrived_at = hw_now(&c->env);
+    if (s->head.length == 0 && !ends_stream(c)) {
         /* The host would wait for no body, so the request waits for the end that proves it. */
         head->view.has_body = false;
         if (hw_withheld_timeout(s)) {
-            hw_arm(c, s->arrived_at + hw_withheld_timeout(s));
+            hw_arm(&c->timer, s->head.arrived_at + hw_withheld_timeout(s));
         }
     } else {
         hw_raise(s, H2WS_EVENT_HEAD);
@@ -89,23 +84,22 @@ admit(h2ws_stream *s, hw_head *head, const hw_message *m)
 void
 hw_receive_request(h2ws_conn *c, hw_head *head, size_t block_size)
 {
-    hw_message m = {0};
-    const char *fault = head ? check(c, head, HW_REQUEST, &m) : NULL;
-    h2ws_text protocol = m.pseudo[HW_PROTOCOL];
+    hw_head_facts facts = {0};
+    const char *fault = head ? check(c, head, HW_REQUEST, &facts) : NULL;
+    h2ws_text protocol = facts.pseudo[HW_PROTOCOL];
     bool websocket = !fault && hw_text_is_any_case(protocol, HW_TEXT("websocket"));
 
     h2ws_stream *s = hw_stream_new(c, false, websocket);
     if (!s) {
-        hw_log_error(c, c->block_frame.id, "out of memory");
-        hw_control_reset(c, c->block_frame.id, H2WS_REFUSED_STREAM);
+        hw_log_error(&c->log, c->block.frame.id, "out of memory");
+        hw_control_reset(&c->env, &c->control, c->block.frame.id, H2WS_REFUSED_STREAM);
         hw_heads_free(&c->env, &head);
         return;
     }
-    hw_stream_open(s, c->block_frame.id);
-    s->has_head = true;
-    s->head_bytes_in = block_size;
+    hw_stream_open(s, c->block.frame.id);
+    s->head = (hw_peer_head){.length = -1, .block_size = block_size, .arrived = true};
 
-    if (!fault && protocol.data && !c->options[H2WS_OPT_WEBSOCKET]) {
+    if (!fault && protocol.data && !hw_option(c, H2WS_OPT_WEBSOCKET)) {
         fault = ":protocol, which was not offered";
     }
     if (fault) {
@@ -114,86 +108,86 @@ hw_receive_request(h2ws_conn *c, hw_head *head, size_t block_size)
         log_oversize(s);
         refuse(s, 431);
     } else if (protocol.data && !websocket) {
-        hw_log_peer(c, s->id, "sent a :protocol other than websocket");
+        hw_log_peer(&c->log, s->id, "sent a :protocol other than websocket");
         refuse(s, 501);
     } else {
-        admit(s, head, &m);
+        admit(s, head, &facts);
         return;
     }
     hw_heads_free(&c->env, &head);
 }
 
 static const char *
-check_later(h2ws_stream *s, const hw_head *head, hw_message *m)
+check_later(h2ws_stream *s, const hw_head *head, hw_head_facts *facts)
 {
-    const char *fault = check(s->conn, head, s->has_head ? HW_TRAILERS : HW_RESPONSE, m);
+    const char *fault = check(s->conn, head, s->head.arrived ? HW_TRAILERS : HW_RESPONSE, facts);
     bool ends = ends_stream(s->conn);
 
     if (fault) {
         return fault;
     }
-    if (s->has_head) {
+    if (s->head.arrived) {
         /* RFC 9113 8.1 and 8.5. */
-        return s->connect ? "HEADERS in a tunnel" : ends ? NULL : "trailers without END_STREAM";
+        return s->head.connect ? "HEADERS in a tunnel"
+               : ends          ? NULL
+                               : "trailers without END_STREAM";
     }
-    if (m->status < 200) {
-        return ends                                 ? "END_STREAM with an interim response"
-               : ++s->interim_heads > INTERIM_HEADS ? "too many interim responses"
-                                                    : NULL;
+    if (facts->status < 200) {
+        return ends                                ? "END_STREAM with an interim response"
+               : ++s->head.interim > INTERIM_HEADS ? "too many interim responses"
+                                                   : NULL;
     }
 
-    s->connect = s->connect && m->status < 300;
-    s->length_in = s->connect                                            ? -1
-                   : s->head_request || hw_status_has_no_body(m->status) ? 0
-                                                                         : m->content_length;
-    return ends && s->length_in > 0 ? "less DATA than its Content-Length" : NULL;
+    s->head.connect = s->head.connect && facts->status < 300;
+    s->head.length = s->head.connect ? -1
+                     : s->head.head_request || hw_status_has_no_body(facts->status)
+                         ? 0
+                         : facts->content_length;
+    return ends && s->head.length > 0 ? "less DATA than its Content-Length" : NULL;
 }
 
 static void
 final_response(h2ws_stream *s)
 {
-    s->has_head = true;
-    if (s->ws && s->connect) {
-        hw_tunnel_open(s, false);
-        hw_ws_timers_start(s);
-    } else if (s->ws) {
-        s->ws->phase = HW_WS_REFUSED;
-    }
-    if (s->ws && s->wants_room) {
-        s->wants_room = false;
-        hw_raise(s, H2WS_EVENT_WRITABLE);
+    s->head.arrived = true;
+    if (s->websocket && s->head.connect) {
+        hw_websocket_open(s, NULL, 0);
+    } else if (s->websocket) {
+        hw_websocket_refuse(s);
     }
 }
 
 void
-hw_receive_later_head(h2ws_stream *s, hw_head *head)
+hw_receive_later_head(h2ws_stream *s, hw_head *head, size_t block_size)
 {
     h2ws_conn *c = s->conn;
-    hw_message m;
+    hw_head_facts facts;
 
+    s->head.block_size += block_size;
     if (!head) {
         log_oversize(s);
         hw_stream_reset(s, H2WS_CAUSE_STREAM_ERROR, H2WS_ENHANCE_YOUR_CALM);
         hw_spend_reset(c);
         return;
     }
-    const char *fault = check_later(s, head, &m);
+    const char *fault = check_later(s, head, &facts);
     if (fault) {
         hw_heads_free(&c->env, &head);
         hw_stream_error(s, H2WS_PROTOCOL_ERROR, "sent %s", fault);
         return;
     }
 
-    hw_message_present(head, &m);
-    if (s->has_head) {
+    hw_head_present(head, &facts);
+    if (s->head.arrived) {
         if (c->server) {
-            hw_message_sift_trailers(head);
+            hw_trailers_sift(head);
         }
-        s->trailers_in = head;
+        hw_inbox_add_trailers(s, head);
     } else {
-        head->view.has_body = m.status >= 200 && !ends_stream(c);
-        hw_raise_head(s, head);
-        if (m.status >= 200) {
+        head->view.has_body = facts.status >= 200 && !ends_stream(c);
+        hw_inbox_add_head(s, head);
+        hw_raise(s, H2WS_EVENT_HEAD);
+        if (facts.status >= 200) {
             final_response(s);
         }
     }
