@@ -9,8 +9,10 @@ NGINX_TREE = $(BUILD)/nginx
 NGINX_CONFIGURED = $(NGINX_TREE)/objs/ngx_http_h2ws_module_modules.c
 NGINX_INCLUDES = $(addprefix $(NGINX_TREE)/,objs src/core src/event src/event/modules \
     src/event/quic src/os/unix src/http src/http/modules src/http/v2 src/http/v3)
-NGINX_OBJECTS = $(patsubst %.c,$(BUILD)/%.o,$(wildcard ngx_module/*.c)) $(NGINX_TREE)/modules.o
-NGINX_COMPILE = $(CC) -fPIC $(WARNINGS) -Wno-unused-parameter $(SANITIZER_FLAGS) \
+NGINX_SOURCES = $(wildcard ngx_module/*.c ngx_module/*/*.c)
+NGINX_HEADERS = $(wildcard ngx_module/*.h ngx_module/*/*.h engine/*.h)
+NGINX_OBJECTS = $(NGINX_SOURCES:%.c=$(BUILD)/%.o) $(NGINX_TREE)/modules.o
+NGINX_COMPILE = $(CC) -Iengine -Ingx_module -fPIC $(WARNINGS) -Wno-unused-parameter $(SANITIZER_FLAGS) \
     $(addprefix -isystem ,$(NGINX_INCLUDES)) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
 .PHONY: nginx
@@ -31,11 +33,11 @@ $(NGINX_CONFIGURED): config $(NGINX_SRC)/src/core/nginx.h
 	    $(strip $(NGINX_FLAGS)) --add-dynamic-module='$(CURDIR)' >configure.log 2>&1 || \
 	    { tail configure.log >&2; rm -rf objs; exit 1; }
 
-$(BUILD)/ngx_module/%.o: ngx_module/%.c $(wildcard ngx_module/*.h) engine/h2ws.h $(NGINX_CONFIGURED)
+$(BUILD)/ngx_module/%.o: ngx_module/%.c $(NGINX_HEADERS) $(NGINX_CONFIGURED)
 	@mkdir -p $(@D)
 	$(NGINX_COMPILE)
 
-$(patsubst %,tidy/%,$(wildcard ngx_module/*.c)): $(NGINX_CONFIGURED)
+$(NGINX_SOURCES:%=tidy/%): $(NGINX_CONFIGURED)
 
 $(NGINX_TREE)/modules.o: $(NGINX_CONFIGURED)
 	$(NGINX_COMPILE)

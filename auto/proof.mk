@@ -8,7 +8,7 @@ FUZZ_SECONDS ?= 1200
 
 PROOF_FLAGS = -std=c11 -Iengine -DHW_ASSERTIONS -O1 -g $(WARNINGS) -fsanitize=address,undefined \
     -fno-sanitize-recover=all -fno-omit-frame-pointer
-PROOF_HEADERS = $(ENGINE_HEADERS) $(wildcard tests/sim/*.h tests/fuzz/*.h *_module/*timers.h)
+PROOF_HEADERS = $(ENGINE_HEADERS) $(wildcard tests/sim/*.h tests/fuzz/*.h *_module/*/*timers.h)
 PROOF_LIBS = -lnghttp2 -lcrypto
 
 # Both kinds of program share the tests' objects. Only the engine gives the fuzzer coverage.

@@ -10,7 +10,7 @@
 #include <ngx_http.h>
 #include <nginx.h>
 
-#include "ngx_http_h2ws_timers.h"
+#include "request/ngx_http_h2ws_timers.h"
 
 #if (nginx_version < 1022000)
 #error h2ws needs nginx 1.22 or later

@@ -4,8 +4,8 @@
  */
 #include "sim.h"
 
-#include "../../apache_module/timers.h"
-#include "../../ngx_module/ngx_http_h2ws_timers.h"
+#include "../../apache_module/loop/timers.h"
+#include "../../ngx_module/request/ngx_http_h2ws_timers.h"
 
 enum { LONGEST_TIMEOUT = 20000, LONG_ENOUGH = 10 * LONGEST_TIMEOUT };
 

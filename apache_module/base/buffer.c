@@ -1,0 +1,28 @@
+#include "base/base.h"
+
+void
+h2a_buffer_append(h2a_buffer *buffer, const void *data, apr_size_t size)
+{
+    apr_size_t end = buffer->start + buffer->size;
+
+    if (size == 0) {
+        return;
+    }
+    if (end + size > buffer->capacity) {
+        buffer->capacity = H2A_MAX(end + size, 2 * end);
+        buffer->memory = ap_realloc(buffer->memory, buffer->capacity);
+    }
+    memcpy(buffer->memory + end, data, size);
+    buffer->size += size;
+}
+
+void
+h2a_buffer_drop(h2a_buffer *buffer, apr_size_t size)
+{
+    buffer->start += size;
+    buffer->size -= size;
+    if (buffer->size == 0) {
+        free(buffer->memory);
+        *buffer = (h2a_buffer){0};
+    }
+}

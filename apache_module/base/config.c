@@ -1,0 +1,318 @@
+/* The module's directives, and those of mod_http2. */
+#include "base/base.h"
+
+#include <apr_lib.h>
+
+#define UNSET (-1)
+#define MOST APR_INT32_MAX
+
+typedef struct {
+    int values[H2A_SETTINGS];
+    apr_table_t *hints;
+} config_t;
+
+typedef struct {
+    const char *names; /* each between spaces */
+    double factor;
+} unit_t;
+
+typedef struct {
+    const char *advice;
+    unit_t units[6];
+} quantity_t;
+
+static const quantity_t flag = {"On or Off", {{0}}};
+static const quantity_t count = {"a whole number", {{"  ", 1}}};
+static const quantity_t bytes = {
+    "a size such as 65536, 64k or 1m",
+    {{"  b ", 1}, {" k kb kib ", 1 << 10}, {" m mb mib ", 1 << 20}, {" g gb gib ", 1 << 30}}};
+static const quantity_t duration = {
+    "a time such as 30, 30s, 500ms or 2m",
+    {{"  s sec ", 1e3}, {" ms ", 1}, {" m mi min ", 6e4}, {" h ", 36e5}, {" d ", 864e5}}};
+
+/* Where the least is 0, "Off" means 0. */
+static const struct {
+    const quantity_t *quantity;
+    int fallback, least, most;
+    bool global;
+} settings[H2A_SETTINGS] = {
+    [H2A_WEBSOCKET] = {&flag, UNSET, 0, 1, false},
+    [H2A_MAX_STREAMS] = {&count, UNSET, 1, MOST, false},
+    [H2A_MAX_CONNECTIONS] = {&count, 16384, 1, MOST, true},
+    [H2A_PING] = {&duration, 0, 0, MOST, false},
+    [H2A_DRAIN] = {&duration, 0, 0, MOST, false},
+    [H2A_MAX_MESSAGE] = {&bytes, 0, 0, MOST, false},
+    [H2A_STRICT] = {&flag, 0, 0, 1, false},
+    [H2A_H2_WEBSOCKETS] = {&flag, 1, 0, 1, false},
+    [H2A_H2_MAX_STREAMS] = {&count, 256, 1, MOST, false},
+    [H2A_WINDOW] = {&bytes, 65535, 1024, MOST, false},
+    [H2A_MAX_DATA_FRAME] = {&bytes, 0, 0, MOST, false},
+    [H2A_STREAM_MEMORY] = {&bytes, 32768, 1024, MOST, false},
+    [H2A_STREAM_TIMEOUT] = {&duration, 0, 0, MOST, false},
+    [H2A_MIN_WORKERS] = {&count, 1, 1, 100000, false},
+    [H2A_MAX_WORKERS] = {&count, 512, 1, 100000, false},
+    [H2A_WORKER_IDLE] = {&duration, 0, 0, MOST, false},
+    [H2A_DIRECT] = {&flag, UNSET, 0, 1, false},
+    [H2A_MODERN_TLS] = {&flag, 1, 0, 1, false},
+    [H2A_EARLY_HINTS] = {&flag, 0, 0, 1, false},
+    [H2A_PROXY_REQUESTS] = {&flag, 0, 0, 1, false},
+    [H2A_COPY_FILES] = {&flag, 0, 0, 1, false},
+    [H2A_PADDING] = {&count, 0, 0, 8, false},
+    [H2A_MAX_STREAM_ERRORS] = {&count, 8, 0, MOST, false},
+    [H2A_MAX_HEADER_BLOCK] = {&bytes, 0, 0, MOST, false},
+};
+
+/* While the configuration is read: the directives met that have no meaning here. */
+static apr_array_header_t *ignored;
+static const char *own_directive;
+
+void *
+h2a_config_create(apr_pool_t *p, char *path)
+{
+    config_t *config = apr_pcalloc(p, sizeof(*config));
+
+    for (int i = 0; i < H2A_SETTINGS; i++) {
+        config->values[i] = UNSET;
+    }
+    return config;
+}
+
+void *
+h2a_config_merge(apr_pool_t *p, void *base, void *add)
+{
+    const config_t *outer = base, *inner = add;
+    config_t *config = apr_palloc(p, sizeof(*config));
+
+    for (int i = 0; i < H2A_SETTINGS; i++) {
+        config->values[i] = inner->values[i] == UNSET ? outer->values[i] : inner->values[i];
+    }
+    if (inner->hints && outer->hints) {
+        config->hints = apr_table_overlay(p, inner->hints, outer->hints);
+    } else {
+        config->hints = inner->hints ? inner->hints : outer->hints;
+    }
+    return config;
+}
+
+int
+h2a_config(ap_conf_vector_t *vector, h2a_setting setting)
+{
+    const config_t *config = ap_get_module_config(vector, &h2ws_module);
+
+    if (config->values[setting] == UNSET && setting == H2A_WEBSOCKET) {
+        setting = H2A_H2_WEBSOCKETS;
+    } else if (config->values[setting] == UNSET && setting == H2A_MAX_STREAMS) {
+        setting = H2A_H2_MAX_STREAMS;
+    }
+    return config->values[setting] == UNSET ? settings[setting].fallback : config->values[setting];
+}
+
+const apr_table_t *
+h2a_config_hints(ap_conf_vector_t *vector)
+{
+    const config_t *config = ap_get_module_config(vector, &h2ws_module);
+
+    return config->hints;
+}
+
+bool
+h2a_config_enabled(server_rec *s)
+{
+    for (; s; s = s->next) {
+        if (ap_is_allowed_protocol(NULL, NULL, s, "h2") ||
+            ap_is_allowed_protocol(NULL, NULL, s, "h2c")) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Negative if `text` is no such quantity. */
+static double
+parse(apr_pool_t *p, const quantity_t *quantity, char *text)
+{
+    char *rest;
+    double number;
+
+    ap_str_tolower(text);
+    if (strcmp(text, "off") == 0) {
+        return 0;
+    }
+    if (quantity == &flag) {
+        return strcmp(text, "on") == 0 ? 1 : -1;
+    }
+    if (!apr_isdigit(*text)) {
+        return -1;
+    }
+    number = strtod(text, &rest);
+    rest = apr_pstrcat(p, " ", rest + strspn(rest, " "), " ", NULL);
+    for (const unit_t *unit = quantity->units; unit->names; unit++) {
+        if (strstr(unit->names, rest)) {
+            return number * unit->factor;
+        }
+    }
+    return -1;
+}
+
+static const char *
+set_value(cmd_parms *cmd, void *dir, const char *number, const char *unit)
+{
+    const h2a_setting setting = (apr_uintptr_t)cmd->info;
+    const quantity_t *quantity = settings[setting].quantity;
+    const int least = settings[setting].least, most = settings[setting].most;
+    const char *name = cmd->cmd->name;
+    const char *text = apr_pstrcat(cmd->temp_pool, number, unit ? " " : NULL, unit, NULL);
+    const char *error = settings[setting].global ? ap_check_cmd_context(cmd, GLOBAL_ONLY) : NULL;
+    double value = parse(cmd->temp_pool, quantity, apr_pstrdup(cmd->temp_pool, text));
+
+    if (error) {
+        return error;
+    }
+    if (value < 0 || (value > 0 && value < 1) || (quantity == &count && strchr(text, '.'))) {
+        return apr_psprintf(cmd->pool, "%s takes %s, not \"%s\"", name, quantity->advice, text);
+    }
+    if (value < least || value > most) {
+        return apr_psprintf(cmd->pool, "%s must be from %d to %d%s, not \"%s\"", name, least, most,
+                            quantity == &duration ? "ms" : "", text);
+    }
+    if (ap_state_query(AP_SQ_MAIN_STATE) != AP_SQ_MS_RUN_MPM && strncmp(name, "H2WS", 4) == 0) {
+        own_directive = name;
+    }
+    ((config_t *)dir)->values[setting] = (int)value;
+    return NULL;
+}
+
+static const char *
+add_hint(cmd_parms *cmd, void *dir, const char *name, const char *value)
+{
+    config_t *config = dir;
+
+    if (!*name || *ap_scan_http_token(name) || !*value || *ap_scan_http_field_content(value)) {
+        return apr_psprintf(cmd->pool, "%s needs a header's name and a value without control bytes",
+                            cmd->cmd->name);
+    }
+    if (!config->hints) {
+        config->hints = apr_table_make(cmd->pool, 2);
+    }
+    apr_table_add(config->hints, name, value);
+    return NULL;
+}
+
+/* Nothing is pushed, but the resource is still announced in Early Hints. */
+static const char *
+add_resource(cmd_parms *cmd, void *dir, const char *first, const char *second, const char *third)
+{
+    const bool add = second && ap_cstr_casecmp(first, "add") == 0;
+    const char *option = add ? third : second;
+
+    if ((third && !add) || (option && ap_cstr_casecmp(option, "critical") != 0)) {
+        return "H2PushResource takes [add] path [critical]";
+    }
+    return add_hint(cmd, dir, "Link",
+                    apr_psprintf(cmd->temp_pool, "<%s>; rel=preload%s", add ? second : first,
+                                 option ? "; critical" : ""));
+}
+
+static const char *
+ignore(cmd_parms *cmd, void *dir, const char *arguments)
+{
+    if (ap_state_query(AP_SQ_MAIN_STATE) != AP_SQ_MS_RUN_MPM &&
+        !ap_array_str_contains(ignored, cmd->cmd->name)) {
+        APR_ARRAY_PUSH(ignored, const char *) = cmd->cmd->name;
+    }
+    return NULL;
+}
+
+#define VALUE(name, setting, where, help)                                                          \
+    AP_INIT_TAKE12(name, set_value, (void *)(apr_uintptr_t)(setting), where, help)
+#define IGNORED(name, where) AP_INIT_RAW_ARGS(name, ignore, NULL, where, "has no effect")
+#define ANYWHERE (RSRC_CONF | ACCESS_CONF)
+
+/* NOLINTBEGIN(performance-no-int-to-ptr): httpd's way to pass a number to a directive. */
+const command_rec h2a_commands[] = {
+    VALUE("H2WSWebSocket", H2A_WEBSOCKET, RSRC_CONF, "whether to offer WebSockets over HTTP/2"),
+    VALUE("H2WSMaxConcurrentStreams", H2A_MAX_STREAMS, RSRC_CONF, "the streams of a connection"),
+    VALUE("H2WSMaxConnections", H2A_MAX_CONNECTIONS, RSRC_CONF, "the connections of a child"),
+    VALUE("H2WSPing", H2A_PING, ANYWHERE, "the silence after which a WebSocket is pinged"),
+    VALUE("H2WSDrain", H2A_DRAIN, ANYWHERE, "the time in which a restart closes WebSockets"),
+    VALUE("H2WSMaxMessage", H2A_MAX_MESSAGE, ANYWHERE, "the largest message from a client"),
+    VALUE("H2WSStrict", H2A_STRICT, RSRC_CONF, "whether late frames end the connection"),
+
+    VALUE("H2WebSockets", H2A_H2_WEBSOCKETS, RSRC_CONF, "see H2WSWebSocket"),
+    VALUE("H2MaxSessionStreams", H2A_H2_MAX_STREAMS, RSRC_CONF, "see H2WSMaxConcurrentStreams"),
+    VALUE("H2WindowSize", H2A_WINDOW, RSRC_CONF, "a stream's first receive window"),
+    VALUE("H2MaxDataFrameLen", H2A_MAX_DATA_FRAME, RSRC_CONF, "the largest DATA frame sent"),
+    VALUE("H2StreamMaxMemSize", H2A_STREAM_MEMORY, RSRC_CONF, "the size of a stream's buffers"),
+    VALUE("H2StreamTimeout", H2A_STREAM_TIMEOUT, ANYWHERE, "replaces Timeout for streams"),
+    VALUE("H2MinWorkers", H2A_MIN_WORKERS, RSRC_CONF, "the idle workers that a child keeps"),
+    VALUE("H2MaxWorkers", H2A_MAX_WORKERS, RSRC_CONF, "the requests that a child runs at once"),
+    VALUE("H2MaxWorkerIdleSeconds", H2A_WORKER_IDLE, RSRC_CONF, "the life of an idle worker"),
+    VALUE("H2Direct", H2A_DIRECT, RSRC_CONF, "whether to take HTTP/2 by prior knowledge"),
+    VALUE("H2ModernTLSOnly", H2A_MODERN_TLS, RSRC_CONF, "whether HTTP/2 needs modern TLS"),
+    VALUE("H2EarlyHints", H2A_EARLY_HINTS, RSRC_CONF, "whether to send 103 responses"),
+    VALUE("H2ProxyRequests", H2A_PROXY_REQUESTS, OR_FILEINFO, "whether to be a forward proxy"),
+    VALUE("H2CopyFiles", H2A_COPY_FILES, OR_FILEINFO, "whether a handler's files are read at once"),
+    VALUE("H2Padding", H2A_PADDING, RSRC_CONF, "the bits of a frame's random padding"),
+    VALUE("H2MaxStreamErrors", H2A_MAX_STREAM_ERRORS, RSRC_CONF, "the flow-control errors allowed"),
+    VALUE("H2MaxHeaderBlockLen", H2A_MAX_HEADER_BLOCK, RSRC_CONF, "the largest response head"),
+    AP_INIT_TAKE2("H2EarlyHint", add_hint, NULL, OR_FILEINFO | OR_AUTHCFG,
+                  "a header's name and value for the 103 response"),
+    AP_INIT_TAKE123("H2PushResource", add_resource, NULL, OR_FILEINFO | OR_AUTHCFG,
+                    "[add] path [critical]"),
+
+    IGNORED("H2OutputBuffering", RSRC_CONF),
+    IGNORED("H2Push", RSRC_CONF | OR_AUTHCFG),
+    IGNORED("H2PushDiarySize", RSRC_CONF),
+    IGNORED("H2PushPriority", RSRC_CONF),
+    IGNORED("H2SerializeHeaders", RSRC_CONF),
+    IGNORED("H2SessionExtraFiles", RSRC_CONF),
+    IGNORED("H2TLSCoolDownSecs", RSRC_CONF),
+    IGNORED("H2TLSWarmUpSize", RSRC_CONF),
+    IGNORED("H2Upgrade", RSRC_CONF | OR_AUTHCFG),
+    {0}};
+/* NOLINTEND(performance-no-int-to-ptr) */
+
+static int
+pre_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp)
+{
+    /* Now, before mod_http2 can object to a directive that both modules read. */
+    if (ap_find_linked_module("mod_http2.c")) {
+        ap_log_error(APLOG_MARK, APLOG_STARTUP | APLOG_CRIT, 0, NULL,
+                     "mod_h2ws replaces mod_http2, and both are loaded: run \"a2dismod http2\" or "
+                     "remove the line \"LoadModule http2_module\"");
+        return HTTP_INTERNAL_SERVER_ERROR;
+    }
+    ignored = apr_array_make(pconf, 0, sizeof(const char *));
+    own_directive = NULL;
+    return OK;
+}
+
+static int
+check_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec *s)
+{
+    if (own_directive && !h2a_config_enabled(s)) {
+        ap_log_error(APLOG_MARK, APLOG_STARTUP | APLOG_WARNING, 0, NULL,
+                     "%s has no effect while HTTP/2 is off: add \"Protocols h2 h2c http/1.1\"",
+                     own_directive);
+    }
+    return OK;
+}
+
+static int
+post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec *s)
+{
+    if (ignored->nelts && ap_state_query(AP_SQ_MAIN_STATE) != AP_SQ_MS_CREATE_PRE_CONFIG) {
+        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, s,
+                     "these mod_http2 directives have no effect with mod_h2ws: %s",
+                     apr_array_pstrcat(ptemp, ignored, ' '));
+    }
+    return OK;
+}
+
+void
+h2a_config_hooks(void)
+{
+    ap_hook_pre_config(pre_config, NULL, NULL, APR_HOOK_MIDDLE);
+    ap_hook_check_config(check_config, NULL, NULL, APR_HOOK_MIDDLE);
+    ap_hook_post_config(post_config, NULL, NULL, APR_HOOK_MIDDLE);
+}

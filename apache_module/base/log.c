@@ -1,0 +1,248 @@
+/*
+ * The error log for threads that must not block. A log may be a full pipe or a slow disk, so their
+ * lines are queued, and a thread of its own writes them.
+ *
+ * Connection filters, mod_ssl above all, run on the loop too, and log to the connection's
+ * base_server. So that is replaced by a copy whose log goes nowhere, and the error_log hook queues
+ * what was written to it.
+ */
+#include "base/base.h"
+
+#include <apr_thread_cond.h>
+#include <openssl/err.h>
+
+#define MOST_QUEUED (4 << 20)
+#define REPEAT_SECONDS 60
+
+typedef struct {
+    char ip[INET6_ADDRSTRLEN];
+    apr_port_t port;
+} address_t;
+
+typedef struct entry {
+    struct entry *next;
+    const char *file;
+    int line, module_index, level;
+    apr_status_t status;
+    const server_rec *server;
+    bool has_connection; /* which may be gone when the line is written, hence the copies */
+    address_t client, local;
+    long connection_id;
+    apr_size_t size;
+    char text[];
+} entry_t;
+
+typedef struct {
+    server_rec copy;
+    server_rec *real;
+} decoy_t;
+
+static apr_file_t *nowhere;
+static apr_thread_t *writer;
+static apr_thread_mutex_t *mutex;
+static apr_thread_cond_t *news;
+
+/* Under the mutex. */
+static entry_t *first, *last;
+static apr_size_t queued, dropped;
+static bool ending;
+
+static server_rec *
+real_server(const server_rec *s)
+{
+    return nowhere && s->error_log == nowhere ? ((const decoy_t *)s)->real : (server_rec *)s;
+}
+
+server_rec *
+h2a_log_base_server(const conn_rec *c)
+{
+    return real_server(c->base_server);
+}
+
+void
+h2a_log_divert(conn_rec *c)
+{
+    decoy_t *decoy = ap_get_module_config(c->base_server->module_config, &h2ws_module);
+
+    if (decoy) {
+        c->base_server = &decoy->copy;
+    }
+}
+
+static void
+copy_address(address_t *to, const char *ip, const apr_sockaddr_t *address)
+{
+    apr_cpystrn(to->ip, ip, sizeof(to->ip));
+    to->port = address->port;
+}
+
+static void
+enqueue(entry_t *entry)
+{
+    apr_thread_mutex_lock(mutex);
+    if (queued + entry->size > MOST_QUEUED) {
+        dropped++;
+        free(entry);
+    } else {
+        queued += entry->size;
+        *(first ? &last->next : &first) = entry;
+        last = entry;
+        apr_thread_cond_signal(news);
+    }
+    apr_thread_mutex_unlock(mutex);
+}
+
+void
+h2a_log(const char *file, int line, int module_index, int level, apr_status_t status,
+        const conn_rec *c, const server_rec *s, const char *format, ...)
+{
+    char text[MAX_STRING_LEN];
+    va_list arguments;
+    apr_size_t size;
+    entry_t *entry;
+
+    s = real_server(s ? s : c ? c->base_server : ap_server_conf);
+    if (!APLOG_MODULE_IS_LEVEL(s, module_index, level)) {
+        return;
+    }
+    va_start(arguments, format);
+    size = apr_vsnprintf(text, sizeof(text), format, arguments) + 1;
+    va_end(arguments);
+
+    entry = ap_malloc(sizeof(*entry) + size);
+    *entry = (entry_t){.file = file,
+                       .line = line,
+                       .module_index = module_index,
+                       .level = level,
+                       .status = status,
+                       .server = s,
+                       .has_connection = c != NULL,
+                       .size = sizeof(*entry) + size};
+    memcpy(entry->text, text, size);
+    if (c) {
+        copy_address(&entry->client, c->client_ip, c->client_addr);
+        copy_address(&entry->local, c->local_ip, c->local_addr);
+        entry->connection_id = c->id;
+    }
+    enqueue(entry);
+}
+
+static void
+error_log(const ap_errorlog_info *info, const char *text)
+{
+    unsigned long error;
+    char reason[256];
+
+    if (!info->s || real_server(info->s) == info->s) {
+        return;
+    }
+    h2a_log(info->file, info->line, info->module_index, info->level, info->status, info->c, info->s,
+            "%s", text);
+    /* mod_ssl would go on to write these straight to the real log. */
+    while (h2a_loop_is_this_thread() && (error = ERR_get_error())) {
+        ERR_error_string_n(error, reason, sizeof(reason));
+        h2a_log(info->file, info->line, info->module_index, info->level, 0, info->c, info->s,
+                "SSL Library Error: %s", reason);
+    }
+}
+
+static void
+write_entry(entry_t *entry, apr_pool_t *p)
+{
+    apr_sockaddr_t client = {.port = entry->client.port}, local = {.port = entry->local.port};
+    conn_rec c = {.pool = p,
+                  .base_server = (server_rec *)entry->server,
+                  .client_addr = &client,
+                  .local_addr = &local,
+                  .client_ip = entry->client.ip,
+                  .local_ip = entry->local.ip,
+                  .id = entry->connection_id,
+                  .conn_config = ap_create_conn_config(p),
+                  .notes = apr_table_make(p, 0)};
+
+    ap_log_cserror_(entry->file, entry->line, entry->module_index, entry->level, entry->status,
+                    entry->has_connection ? &c : NULL, entry->server, "%s", entry->text);
+    apr_pool_clear(p);
+}
+
+static void *APR_THREAD_FUNC
+write_lines(apr_thread_t *thread, void *pool)
+{
+    apr_thread_mutex_lock(mutex);
+    for (;;) {
+        entry_t *entry = first;
+        const apr_size_t lost = dropped;
+
+        if (entry) {
+            first = entry->next;
+            queued -= entry->size;
+            apr_thread_mutex_unlock(mutex);
+            write_entry(entry, pool);
+            free(entry);
+            apr_thread_mutex_lock(mutex);
+        } else if (lost) {
+            dropped = 0;
+            apr_thread_mutex_unlock(mutex);
+            ap_log_error(APLOG_MARK, APLOG_ERR, 0, ap_server_conf,
+                         "%" APR_SIZE_T_FMT " lines are missing: the error log was too slow", lost);
+            apr_thread_mutex_lock(mutex);
+        } else if (ending) {
+            break;
+        } else {
+            apr_thread_cond_wait(news, mutex);
+        }
+    }
+    apr_thread_mutex_unlock(mutex);
+    return NULL;
+}
+
+apr_status_t
+h2a_log_start(server_rec *s)
+{
+    apr_pool_t *pool = h2a_pool_create("h2ws_log");
+    apr_os_file_t none = -1;
+    apr_status_t rv;
+
+    apr_os_file_put(&nowhere, &none, APR_FOPEN_WRITE, pool);
+    for (; s; s = s->next) {
+        decoy_t *decoy = apr_palloc(pool, sizeof(*decoy));
+
+        *decoy = (decoy_t){*s, s};
+        decoy->copy.error_log = nowhere;
+        ap_set_module_config(s->module_config, &h2ws_module, decoy);
+    }
+    rv = apr_thread_mutex_create(&mutex, APR_THREAD_MUTEX_DEFAULT, pool);
+    if (rv == APR_SUCCESS) {
+        rv = apr_thread_cond_create(&news, pool);
+    }
+    if (rv == APR_SUCCESS) {
+        rv = ap_thread_create(&writer, NULL, write_lines, h2a_pool_create("h2ws_line"), pool);
+    }
+    return rv;
+}
+
+void
+h2a_log_join(void)
+{
+    apr_status_t unused;
+
+    apr_thread_mutex_lock(mutex);
+    ending = true;
+    apr_thread_cond_signal(news);
+    apr_thread_mutex_unlock(mutex);
+    apr_thread_join(&unused, writer);
+}
+
+bool
+h2a_log_is_due(atomic_long *logged)
+{
+    long now = (long)apr_time_sec(apr_time_now()), before = *logged;
+
+    return now >= before + REPEAT_SECONDS && atomic_compare_exchange_strong(logged, &before, now);
+}
+
+void
+h2a_log_hooks(void)
+{
+    ap_hook_error_log(error_log, NULL, NULL, APR_HOOK_REALLY_FIRST);
+}

@@ -1,0 +1,46 @@
+/*
+ * Which waits the engine times for nginx. The simulation includes this file, to check that no wait
+ * is left without a timer, so it uses nothing of nginx's.
+ */
+#ifndef NGX_HTTP_H2WS_TIMERS_H
+#define NGX_HTTP_H2WS_TIMERS_H
+
+#include "h2ws.h"
+
+/* The largest value that the engine takes for an option. */
+#define NGX_HTTP_H2WS_MAX_OPTION INT32_MAX
+
+static inline uint64_t
+ngx_http_h2ws_option(uint64_t value)
+{
+    return value < NGX_HTTP_H2WS_MAX_OPTION ? value : NGX_HTTP_H2WS_MAX_OPTION;
+}
+
+/* From client_header_timeout, client_body_timeout, send_timeout and keepalive_timeout. */
+static inline void
+ngx_http_h2ws_time_connection(h2ws_conn *engine, uint64_t header, uint64_t body, uint64_t send,
+                              uint64_t keepalive)
+{
+    h2ws_conn_set(engine, H2WS_OPT_HEADER_TIMEOUT, ngx_http_h2ws_option(header));
+    h2ws_conn_set(engine, H2WS_OPT_BODY_TIMEOUT, ngx_http_h2ws_option(body));
+    h2ws_conn_set(engine, H2WS_OPT_SEND_TIMEOUT, ngx_http_h2ws_option(send));
+    h2ws_conn_set(engine, H2WS_OPT_IDLE_TIMEOUT,
+                  ngx_http_h2ws_option(keepalive ? keepalive : header));
+}
+
+/* Once nginx has a request, it runs the location's client_body_timeout itself. */
+static inline void
+ngx_http_h2ws_time_request(h2ws_stream *stream)
+{
+    h2ws_stream_set(stream, H2WS_OPT_BODY_TIMEOUT, 0);
+}
+
+/* send_timeout holds for a proxied WebSocket too. Scripts time their own sends. */
+static inline void
+ngx_http_h2ws_time_response(h2ws_stream *stream, uint64_t send, bool proxied)
+{
+    h2ws_stream_set(stream, H2WS_OPT_SEND_TIMEOUT, ngx_http_h2ws_option(send));
+    h2ws_stream_set(stream, H2WS_OPT_TIME_STALLS, proxied);
+}
+
+#endif
