@@ -43,5 +43,5 @@ $(NGINX_TREE)/modules.o: $(NGINX_CONFIGURED)
 	$(NGINX_COMPILE)
 
 $(BUILD)/ngx_http_h2ws_module.so: $(NGINX_OBJECTS) $(BUILD)/libh2ws.a
-	$(CC) -shared $(SANITIZER_FLAGS) $(CFLAGS) $(LDFLAGS) -Wl,--exclude-libs,ALL -o $@ $^ \
+	$(CC) -shared $(SANITIZER_FLAGS) $(CFLAGS) $(LDFLAGS) -Wl,--exclude-libs,ALL,-Bsymbolic -o $@ $^ \
 	    -lssl -lcrypto

@@ -1,6 +1,32 @@
 /* Mistakes in the configuration, reported by "nginx -t" with their cure. */
 #include "ngx_http_h2ws.h"
 
+/*
+ * Where another module keeps the value of a directive, or NULL if this nginx has no such
+ * directive. Most modules keep their structures private, and they differ between versions.
+ */
+void *
+ngx_http_h2ws_find_setting(ngx_conf_t *cf, ngx_http_conf_ctx_t *ctx, const char *module,
+                           const char *directive)
+{
+    ngx_module_t **owner = cf->cycle->modules;
+    ngx_command_t *cmd;
+    void **confs;
+
+    while (*owner && ngx_strcmp((*owner)->name, module) != 0) {
+        owner++;
+    }
+
+    for (cmd = *owner ? (*owner)->commands : NULL; cmd && cmd->name.len; cmd++) {
+        if (ngx_strcmp(cmd->name.data, directive) == 0) {
+            confs = *(void ***)((char *)ctx + cmd->conf);
+            return (char *)confs[(*owner)->ctx_index] + cmd->offset;
+        }
+    }
+
+    return NULL;
+}
+
 static ngx_flag_t
 ngx_http_h2ws_enabled(ngx_http_core_srv_conf_t *cscf)
 {
@@ -83,28 +109,27 @@ ngx_http_h2ws_check_location(ngx_conf_t *cf, void *parent, void *child)
     ngx_http_h2ws_main_conf_t *mcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_h2ws_module);
     ngx_msec_t *timeout;
 
-    if (lcf->ping || lcf->drain || lcf->max_message) {
-        mcf->tuned = 1;
-    }
+    mcf->tuned |= lcf->rules.ping || lcf->rules.drain || lcf->rules.max_message;
 
     if (!ngx_http_h2ws_enabled(cscf)) {
         return NGX_CONF_OK;
     }
 
-    mcf->longest_drain = ngx_max(mcf->longest_drain, lcf->drain);
+    mcf->longest_drain = ngx_max(mcf->longest_drain, lcf->rules.drain);
 
-    if (lcf->ping == 0 || clcf->handler == NULL || !ngx_http_h2ws_passes_upgrade(cf)) {
+    if (lcf->rules.ping == 0 || clcf->handler == NULL || !ngx_http_h2ws_passes_upgrade(cf)) {
         return NGX_CONF_OK;
     }
 
     timeout =
         ngx_http_h2ws_find_setting(cf, cf->ctx, "ngx_http_proxy_module", "proxy_read_timeout");
 
-    if (lcf->ping >= *timeout) {
+    if (lcf->rules.ping >= *timeout) {
         ngx_log_error(NGX_LOG_WARN, cf->log, 0,
                       "\"h2ws_ping\" (%Mms) cannot keep WebSockets open in location \"%V\" of the "
                       "server in %s:%ui; make it shorter than \"proxy_read_timeout\" (%Mms)",
-                      lcf->ping, &clcf->name, cscf->file_name, cscf->line, *timeout);
+                      (ngx_msec_t)lcf->rules.ping, &clcf->name, cscf->file_name, cscf->line,
+                      *timeout);
     }
 
     return NGX_CONF_OK;

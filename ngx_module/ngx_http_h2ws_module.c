@@ -2,62 +2,38 @@
  * The directives. This module stands before ngx_http_v2_module, so that it sees which http2_*
  * directives were written before that module fills in its defaults.
  */
-#include "ngx_http_h2ws.h"
+#include "server/ngx_http_h2ws_server.h"
 
+#define NGX_HTTP_H2WS_UNSET_RULE UINT32_MAX
+#define ngx_http_h2ws_rule(name) offsetof(ngx_http_h2ws_loc_conf_t, rules.name)
+
+/* "off", or a size or a time. */
 static char *
-ngx_http_h2ws_out_of_range(ngx_conf_t *cf, const char *expected)
+ngx_http_h2ws_set_rule(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 {
     ngx_str_t *value = cf->args->elts;
+    uint32_t *rule = (uint32_t *)((char *)conf + cmd->offset);
+    ngx_flag_t is_size = cmd->offset == ngx_http_h2ws_rule(max_message);
+    off_t n = is_size ? ngx_parse_offset(&value[1]) : ngx_parse_time(&value[1], 0);
 
-    ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
-                       "invalid value \"%V\" in \"%V\" directive, it must be %s", &value[1],
-                       &value[0], expected);
-    return NGX_CONF_ERROR;
-}
-
-static ngx_flag_t
-ngx_http_h2ws_is_off(ngx_str_t *value)
-{
-    return ngx_strcasecmp(value->data, (u_char *)"off") == 0;
-}
-
-static char *
-ngx_http_h2ws_set_time(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
-{
-    ngx_str_t *value = cf->args->elts;
-    ngx_msec_t *field = (ngx_msec_t *)((char *)conf + cmd->offset);
-
-    if (*field != NGX_CONF_UNSET_MSEC) {
+    if (*rule != NGX_HTTP_H2WS_UNSET_RULE) {
         return "is duplicate";
     }
 
-    *field = ngx_http_h2ws_is_off(&value[1]) ? 0 : (ngx_msec_t)ngx_parse_time(&value[1], 0);
-
-    if (*field > NGX_HTTP_H2WS_MAX_OPTION) {
-        return ngx_http_h2ws_out_of_range(cf, "\"off\" or a time of up to 24d, such as \"30s\"");
+    if (ngx_strcasecmp(value[1].data, (u_char *)"off") == 0) {
+        n = 0;
     }
 
-    return NGX_CONF_OK;
-}
-
-static char *
-ngx_http_h2ws_set_max_message(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
-{
-    ngx_http_h2ws_loc_conf_t *lcf = conf;
-    ngx_str_t *value = cf->args->elts;
-    off_t size;
-
-    if (lcf->max_message != NGX_CONF_UNSET_SIZE) {
-        return "is duplicate";
+    if (n < 0 || n > INT32_MAX) {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                           "invalid value \"%V\" in \"%V\" directive, it must be \"off\" or %s",
+                           &value[1], &value[0],
+                           is_size ? "a size under 2g, such as \"1m\""
+                                   : "a time of up to 24d, such as \"30s\"");
+        return NGX_CONF_ERROR;
     }
 
-    size = ngx_http_h2ws_is_off(&value[1]) ? 0 : ngx_parse_offset(&value[1]);
-
-    if (size < 0 || size > NGX_HTTP_H2WS_MAX_OPTION) {
-        return ngx_http_h2ws_out_of_range(cf, "\"off\" or a size under 2g, such as \"1m\"");
-    }
-
-    lcf->max_message = (size_t)size;
+    *rule = (uint32_t)n;
     return NGX_CONF_OK;
 }
 
@@ -71,7 +47,7 @@ ngx_http_h2ws_set_status(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 }
 
 static ngx_conf_num_bounds_t ngx_http_h2ws_streams_bounds = {ngx_conf_check_num_bounds, 1,
-                                                             NGX_HTTP_H2WS_MAX_OPTION};
+                                                             INT32_MAX};
 
 #define NGX_HTTP_H2WS_SRV (NGX_HTTP_MAIN_CONF | NGX_HTTP_SRV_CONF)
 #define NGX_HTTP_H2WS_LOC (NGX_HTTP_H2WS_SRV | NGX_HTTP_LOC_CONF)
@@ -90,14 +66,14 @@ static ngx_command_t ngx_http_h2ws_commands[] = {
      ngx_conf_set_num_slot, NGX_HTTP_SRV_CONF_OFFSET,
      offsetof(ngx_http_h2ws_srv_conf_t, max_streams), &ngx_http_h2ws_streams_bounds},
 
-    {ngx_string("h2ws_ping"), NGX_HTTP_H2WS_LOC | NGX_CONF_TAKE1, ngx_http_h2ws_set_time,
-     NGX_HTTP_LOC_CONF_OFFSET, offsetof(ngx_http_h2ws_loc_conf_t, ping), NULL},
+    {ngx_string("h2ws_ping"), NGX_HTTP_H2WS_LOC | NGX_CONF_TAKE1, ngx_http_h2ws_set_rule,
+     NGX_HTTP_LOC_CONF_OFFSET, ngx_http_h2ws_rule(ping), NULL},
 
-    {ngx_string("h2ws_drain"), NGX_HTTP_H2WS_LOC | NGX_CONF_TAKE1, ngx_http_h2ws_set_time,
-     NGX_HTTP_LOC_CONF_OFFSET, offsetof(ngx_http_h2ws_loc_conf_t, drain), NULL},
+    {ngx_string("h2ws_drain"), NGX_HTTP_H2WS_LOC | NGX_CONF_TAKE1, ngx_http_h2ws_set_rule,
+     NGX_HTTP_LOC_CONF_OFFSET, ngx_http_h2ws_rule(drain), NULL},
 
-    {ngx_string("h2ws_max_message"), NGX_HTTP_H2WS_LOC | NGX_CONF_TAKE1,
-     ngx_http_h2ws_set_max_message, NGX_HTTP_LOC_CONF_OFFSET, 0, NULL},
+    {ngx_string("h2ws_max_message"), NGX_HTTP_H2WS_LOC | NGX_CONF_TAKE1, ngx_http_h2ws_set_rule,
+     NGX_HTTP_LOC_CONF_OFFSET, ngx_http_h2ws_rule(max_message), NULL},
 
     {ngx_string("h2ws_status"), NGX_HTTP_SRV_CONF | NGX_HTTP_LOC_CONF | NGX_CONF_NOARGS,
      ngx_http_h2ws_set_status, 0, 0, NULL},
@@ -136,9 +112,9 @@ ngx_http_h2ws_create_loc_conf(ngx_conf_t *cf)
         return NULL;
     }
 
-    conf->ping = NGX_CONF_UNSET_MSEC;
-    conf->drain = NGX_CONF_UNSET_MSEC;
-    conf->max_message = NGX_CONF_UNSET_SIZE;
+    conf->rules.ping = NGX_HTTP_H2WS_UNSET_RULE;
+    conf->rules.drain = NGX_HTTP_H2WS_UNSET_RULE;
+    conf->rules.max_message = NGX_HTTP_H2WS_UNSET_RULE;
 
     return conf;
 }
@@ -194,6 +170,14 @@ ngx_http_h2ws_merge_srv_conf(ngx_conf_t *cf, void *parent, void *child)
     return NGX_CONF_OK;
 }
 
+static void
+ngx_http_h2ws_merge_rule(uint32_t *rule, uint32_t prev)
+{
+    if (*rule == NGX_HTTP_H2WS_UNSET_RULE) {
+        *rule = prev == NGX_HTTP_H2WS_UNSET_RULE ? 0 : prev;
+    }
+}
+
 static char *
 ngx_http_h2ws_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
 {
@@ -202,9 +186,9 @@ ngx_http_h2ws_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
 
     conf->chunk_size = ngx_http_h2ws_v2_setting(cf, "http2_chunk_size", prev->chunk_size);
 
-    ngx_conf_merge_msec_value(conf->ping, prev->ping, 0);
-    ngx_conf_merge_msec_value(conf->drain, prev->drain, 0);
-    ngx_conf_merge_size_value(conf->max_message, prev->max_message, 0);
+    ngx_http_h2ws_merge_rule(&conf->rules.ping, prev->rules.ping);
+    ngx_http_h2ws_merge_rule(&conf->rules.drain, prev->rules.drain);
+    ngx_http_h2ws_merge_rule(&conf->rules.max_message, prev->rules.max_message);
 
     return NGX_CONF_OK;
 }
@@ -290,4 +274,16 @@ ngx_module_t ngx_http_h2ws_module = {
     .type = NGX_HTTP_MODULE,
     .init_module = ngx_http_h2ws_init_module,
     .init_process = ngx_http_h2ws_claim_metrics,
+};
+
+/* A module of its own, since it has to stand among nginx's last filters. */
+static ngx_http_module_t ngx_http_h2ws_filter_module_ctx = {
+    .postconfiguration = ngx_http_h2ws_add_filters,
+    .merge_loc_conf = ngx_http_h2ws_check_location,
+};
+
+ngx_module_t ngx_http_h2ws_filter_module = {
+    NGX_MODULE_V1,
+    .ctx = &ngx_http_h2ws_filter_module_ctx,
+    .type = NGX_HTTP_MODULE,
 };

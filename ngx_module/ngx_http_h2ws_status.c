@@ -2,14 +2,12 @@
  * Metrics in shared memory. A worker writes only to the part that belongs to its process slot, so
  * there is no lock. The zone outlives reloads; a part's counters outlive its worker.
  */
-#include "ngx_http_h2ws.h"
+#include "connection/ngx_http_h2ws_connection.h"
 
 typedef struct {
     ngx_pid_t writers[NGX_MAX_PROCESSES]; /* 0 if the part has none */
     h2ws_metrics parts[NGX_MAX_PROCESSES];
 } ngx_http_h2ws_shared_t;
-
-h2ws_metrics *ngx_http_h2ws_metrics;
 
 static ngx_int_t
 ngx_http_h2ws_init_zone(ngx_shm_zone_t *zone, void *previous)
@@ -62,9 +60,9 @@ ngx_http_h2ws_claim_metrics(ngx_cycle_t *cycle)
         }
     }
 
-    ngx_http_h2ws_metrics = &shared->parts[ngx_process_slot];
-    h2ws_metrics_add(&counters, ngx_http_h2ws_metrics, false);
-    *ngx_http_h2ws_metrics = counters;
+    ngx_http_h2ws_system.metrics = &shared->parts[ngx_process_slot];
+    h2ws_metrics_add(&counters, ngx_http_h2ws_system.metrics, false);
+    *ngx_http_h2ws_system.metrics = counters;
     shared->writers[ngx_process_slot] = ngx_pid;
 
     return NGX_OK;

@@ -1,23 +1,20 @@
 /*
- * Writing to the client's socket. With TLS, a BIO between OpenSSL and the socket gathers all the
+ * Writing to the socket. With TLS, a BIO between OpenSSL and the socket gathers all the
  * records of a batch for one send(), and spares the read() that would only report EAGAIN.
  */
-#include "ngx_http_h2ws.h"
-
-/* Unsent bytes in the kernel, and the batch after it blocked: all that urgent frames wait for. */
-#define NGX_HTTP_H2WS_LOW_WATER (32 * 1024)
+#include "connection/ngx_http_h2ws_connection.h"
 
 /* Returns how much the socket took, or NGX_ERROR. If not all, it waits for room or send_timeout. */
-static ssize_t
-ngx_http_h2ws_transmit(ngx_http_h2ws_connection_t *h2c, u_char *data, size_t size)
+static ptrdiff_t
+ngx_http_h2ws_transmit(void *user, const void *data, size_t size)
 {
+    ngx_http_h2ws_connection_t *h2c = user;
     ngx_connection_t *c = h2c->connection;
-    ngx_http_core_loc_conf_t *clcf;
     size_t sent = 0;
     ssize_t n;
 
     while (sent < size && c->write->ready) {
-        n = (h2c->own_bio ? ngx_send : c->send)(c, data + sent, size - sent);
+        n = (h2c->own_bio ? ngx_send : c->send)(c, (u_char *)data + sent, size - sent);
 
         if (n == NGX_ERROR) {
             return NGX_ERROR;
@@ -39,49 +36,13 @@ ngx_http_h2ws_transmit(ngx_http_h2ws_connection_t *h2c, u_char *data, size_t siz
     }
 
     if (sent || !c->write->timer_set) {
-        clcf = ngx_http_get_module_loc_conf(h2c->http_connection->conf_ctx, ngx_http_core_module);
-        ngx_add_timer(c->write, clcf->send_timeout);
+        ngx_add_timer(c->write, h2c->clcf->send_timeout);
     }
 
     return ngx_handle_write_event(c->write, 0) == NGX_OK ? (ssize_t)sent : NGX_ERROR;
 }
 
-/* Sends what the socket takes, and keeps the rest in order: then it returns NGX_AGAIN. */
-static ngx_int_t
-ngx_http_h2ws_put(ngx_http_h2ws_connection_t *h2c, u_char *data, size_t size)
-{
-    ngx_buf_t *b, *earlier = h2c->unsent;
-    size_t kept = earlier ? earlier->last - earlier->pos : 0;
-    ssize_t n = earlier ? 0 : ngx_http_h2ws_transmit(h2c, data, size);
-
-    if (n == NGX_ERROR) {
-        return NGX_ERROR;
-    }
-
-    if ((size_t)n == size) {
-        return NGX_OK;
-    }
-
-    b = ngx_alloc(sizeof(ngx_buf_t) + kept + size - n, h2c->connection->log);
-
-    if (b == NULL) {
-        return NGX_ERROR;
-    }
-
-    b->pos = (u_char *)(b + 1);
-    b->last = earlier ? ngx_cpymem(b->pos, earlier->pos, kept) : b->pos;
-    b->last = ngx_cpymem(b->last, data + n, size - n);
-
-    ngx_free(earlier);
-    h2c->unsent = b;
-
-    return NGX_AGAIN;
-}
-
 #if (NGX_HTTP_SSL)
-
-/* Some 150 answers to KeyUpdates, behind one blocked write. */
-#define NGX_HTTP_H2WS_MAX_TLS_REPLIES 4096
 
 /* With the smallest records of 512 bytes, and the largest overhead of any cipher. */
 static u_char ngx_http_h2ws_records[NGX_HTTP_H2WS_MAX_BATCH + NGX_HTTP_H2WS_MAX_BATCH / 4];
@@ -92,6 +53,7 @@ ngx_http_h2ws_bio_write(BIO *bio, const char *data, int size)
 {
     ngx_http_h2ws_connection_t *h2c = BIO_get_data(bio);
     u_char *end = ngx_http_h2ws_records_end;
+    int rc;
 
     BIO_clear_retry_flags(bio);
 
@@ -108,16 +70,15 @@ ngx_http_h2ws_bio_write(BIO *bio, const char *data, int size)
      * An alert, or the answer to a KeyUpdate. It is never put off: nginx would then take over the
      * write event, and the records that wait ahead of it would stay unsent.
      */
-    h2c->tls_replies += h2c->unsent ? size : 0;
+    rc = h2ws_backlog_reply(&h2c->unsent, data, size);
 
-    if (h2c->tls_replies > NGX_HTTP_H2WS_MAX_TLS_REPLIES) {
+    if (rc == H2WS_INVALID) {
         ngx_log_error(NGX_LOG_INFO, h2c->connection->log, 0,
                       "h2ws: client left the answers to a flood of TLS messages unread");
         h2c->write_failed = 1;
-        return -1;
     }
 
-    return ngx_http_h2ws_put(h2c, (u_char *)data, size) == NGX_ERROR ? -1 : size;
+    return rc == H2WS_OK || rc == H2WS_AGAIN ? size : -1;
 }
 
 /* Not ngx_recv(), since ngx_ssl_recv() above it already keeps the event's count of unread bytes. */
@@ -204,21 +165,16 @@ ngx_int_t
 ngx_http_h2ws_init_socket(ngx_http_h2ws_connection_t *h2c)
 {
     ngx_connection_t *c = h2c->connection;
-    ngx_http_core_loc_conf_t *clcf =
-        ngx_http_get_module_loc_conf(h2c->http_connection->conf_ctx, ngx_http_core_module);
 
-    h2c->batch = NGX_HTTP_H2WS_LOW_WATER;
+    h2c->unsent = (h2ws_backlog){.transmit = ngx_http_h2ws_transmit, .user = h2c};
 
 #ifdef TCP_NOTSENT_LOWAT
-    {
-        int low_water = NGX_HTTP_H2WS_LOW_WATER;
-
-        /* This fails on a UNIX-domain socket, which has no such queue. */
-        (void)setsockopt(c->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &low_water, sizeof(int));
-    }
+    /* This fails on a UNIX-domain socket, which has no such queue. */
+    (void)setsockopt(c->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){NGX_HTTP_H2WS_MIN_BATCH},
+                     sizeof(int));
 #endif
 
-    if (clcf->tcp_nodelay && ngx_tcp_nodelay(c) != NGX_OK) {
+    if (h2c->clcf->tcp_nodelay && ngx_tcp_nodelay(c) != NGX_OK) {
         return NGX_ERROR;
     }
 
@@ -231,71 +187,29 @@ ngx_http_h2ws_init_socket(ngx_http_h2ws_connection_t *h2c)
     return NGX_OK;
 }
 
-/*
- * Takes all of a batch. NGX_AGAIN if some had to be kept for ngx_http_h2ws_write_unsent(). Batches
- * grow while the client keeps up, since a large one is cheaper but delays what comes after it.
- */
-ngx_int_t
-ngx_http_h2ws_write(ngx_http_h2ws_connection_t *h2c, u_char *data, size_t size)
+int
+ngx_http_h2ws_write(void *user, const void *data, size_t size)
 {
-    ngx_int_t rc;
+    ngx_http_h2ws_connection_t *h2c = user;
 
 #if (NGX_HTTP_SSL)
-    if (h2c->own_bio) {
+    if (h2c->own_bio && size) {
         ssize_t n;
 
         ngx_http_h2ws_records_end = ngx_http_h2ws_records;
-        n = ngx_ssl_write(h2c->connection, data, size);
+        n = ngx_ssl_write(h2c->connection, (u_char *)data, size);
 
         data = ngx_http_h2ws_records;
-        size = ngx_http_h2ws_records_end - data;
+        size = ngx_http_h2ws_records_end - ngx_http_h2ws_records;
         ngx_http_h2ws_records_end = NULL;
 
         if (n < 0) {
-            return NGX_ERROR;
+            return H2WS_CLOSED;
         }
     }
 #endif
 
-    rc = ngx_http_h2ws_put(h2c, data, size);
-
-    if (rc == NGX_AGAIN) {
-        h2c->batch = NGX_HTTP_H2WS_LOW_WATER;
-
-    } else if (size > h2c->batch / 2) {
-        h2c->batch = ngx_min(2 * h2c->batch, NGX_HTTP_H2WS_MAX_BATCH);
-    }
-
-    return rc;
-}
-
-ngx_int_t
-ngx_http_h2ws_write_unsent(ngx_http_h2ws_connection_t *h2c)
-{
-    ngx_buf_t *b = h2c->unsent;
-    ssize_t n;
-
-    if (b == NULL) {
-        return NGX_OK;
-    }
-
-    n = ngx_http_h2ws_transmit(h2c, b->pos, b->last - b->pos);
-
-    if (n == NGX_ERROR) {
-        return NGX_ERROR;
-    }
-
-    b->pos += n;
-
-    if (b->pos < b->last) {
-        return NGX_AGAIN;
-    }
-
-    ngx_free(b);
-    h2c->unsent = NULL;
-    h2c->tls_replies = 0;
-
-    return NGX_OK;
+    return h2ws_backlog_send(&h2c->unsent, data, size);
 }
 
 /* Ends the output. The TLS object stays, for the variables of requests that still run. */

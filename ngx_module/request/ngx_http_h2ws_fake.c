@@ -1,123 +1,23 @@
-/* What the module needs of nginx that nginx offers no interface for. */
-#include "ngx_http_h2ws.h"
+/* A stream's fake connection, and what keeps nginx from treating the shared socket as its own. */
+#include "request/ngx_http_h2ws_stream.h"
 
-/* Weak, since a module built --with-compat may be loaded into an nginx that lacks them. */
-/* NOLINTBEGIN(readability-redundant-declaration) */
+/* Weak, since a module built --with-compat may be loaded into an nginx that lacks it. */
+/* NOLINTNEXTLINE(readability-redundant-declaration) */
 extern ngx_atomic_t *ngx_stat_active __attribute__((weak));
-extern void ngx_http_v2_init(ngx_event_t *rev) __attribute__((weak));
-/* NOLINTEND(readability-redundant-declaration) */
 
-static ngx_module_t *
-ngx_http_h2ws_find_module(ngx_cycle_t *cycle, const char *name)
-{
-    ngx_module_t **module;
-
-    for (module = cycle->modules; *module; module++) {
-        if (ngx_strcmp((*module)->name, name) == 0) {
-            break;
-        }
-    }
-
-    return *module;
-}
-
-/*
- * Where another module keeps the value of a directive, or NULL if this nginx has no such
- * directive. Most modules keep their structures private, and they differ between versions.
- */
-void *
-ngx_http_h2ws_find_setting(ngx_conf_t *cf, ngx_http_conf_ctx_t *ctx, const char *module,
-                           const char *directive)
-{
-    ngx_module_t *owner = ngx_http_h2ws_find_module(cf->cycle, module);
-    ngx_command_t *cmd;
-    void **confs;
-
-    for (cmd = owner ? owner->commands : NULL; cmd && cmd->name.len; cmd++) {
-        if (ngx_strcmp(cmd->name.data, directive) == 0) {
-            confs = *(void ***)((char *)ctx + cmd->conf);
-            return (char *)confs[owner->ctx_index] + cmd->offset;
-        }
-    }
-
-    return NULL;
-}
-
-/*
- * ngx_http_wait_request_handler() is static. ngx_http_init_connection() reveals it on a connection
- * to an address with neither "ssl" nor "http2", so this makes one up.
- */
-static ngx_event_handler_pt
-ngx_http_h2ws_find_http1_handler(ngx_connection_t *real)
-{
-    ngx_http_connection_t *hc = real->data;
-    ngx_http_in_addr_t addr = {.conf.default_server = hc->addr_conf->default_server};
-    ngx_http_port_t port = {.addrs = &addr, .naddrs = 1};
-    ngx_listening_t ls = {.servers = &port};
-    struct sockaddr local = {.sa_family = AF_INET};
-    ngx_log_t log = *real->log;
-    ngx_connection_t c = {.listening = &ls, .local_sockaddr = &local, .log = &log};
-    ngx_event_t rev = {.data = &c, .log = &log, .active = 1};
-    ngx_event_t wev = rev;
-
-#if (NGX_HTTP_SSL && nginx_version < 1025001)
-    /* "ssl on" counts as well. */
-    ngx_http_ssl_srv_conf_t *sscf =
-        ngx_http_get_module_srv_conf(addr.conf.default_server->ctx, ngx_http_ssl_module);
-    ngx_flag_t ssl_on = sscf->enable;
-#endif
-
-    /* With this much room no allocation fails, which would close the connection. */
-    c.pool = ngx_create_pool(NGX_DEFAULT_POOL_SIZE, real->log);
-
-    if (c.pool == NULL) {
-        return NULL;
-    }
-
-    c.read = &rev;
-    c.write = &wev;
-
-#if (NGX_HTTP_SSL && nginx_version < 1025001)
-    sscf->enable = 0;
-    ngx_http_init_connection(&c);
-    sscf->enable = ssl_on;
-#else
-    ngx_http_init_connection(&c);
-#endif
-
-    ngx_event_del_timer(&rev);
-    ngx_reusable_connection(&c, 0);
-    ngx_destroy_pool(c.pool);
-
-    return rev.handler;
-}
-
+/* A cleanup of the request: ngx_http_close_connection() comes next, and would shut TLS down. */
 void
-ngx_http_h2ws_serve_http1(ngx_connection_t *c)
+ngx_http_h2ws_unshare_tls(void *data)
 {
-    static ngx_event_handler_pt wait_request_handler;
-
-    if (wait_request_handler == NULL) {
-        wait_request_handler = ngx_http_h2ws_find_http1_handler(c);
-    }
-
-    if (wait_request_handler == NULL) {
-        ngx_http_close_connection(c);
-        return;
-    }
-
-    c->log->action = "waiting for request";
-    c->read->handler = wait_request_handler;
-    c->write->handler = ngx_http_empty_handler;
-    ngx_reusable_connection(c, 1);
-
-    wait_request_handler(c->read);
+#if (NGX_SSL || NGX_COMPAT)
+    ((ngx_connection_t *)data)->ssl = NULL;
+#endif
 }
 
-void
-ngx_http_h2ws_serve_native_http2(ngx_connection_t *c)
+static void
+ngx_http_h2ws_free_fake(ngx_event_t *ev)
 {
-    ngx_http_v2_init(c->read);
+    ngx_free(ev->data);
 }
 
 /* ngx_http_close_connection() has just taken the fake for one of the worker's connections. */
@@ -144,20 +44,42 @@ ngx_http_h2ws_fake_closed(void *data)
     if (&ngx_stat_active) {
         (void)ngx_atomic_fetch_add(ngx_stat_active, 1);
     }
+
+    ngx_queue_remove(&s->queue);
+    ngx_http_h2ws_wake(s->connection);
+
+    /* Not at once, since nginx's callers still read `destroyed`. */
+    s->read.handler = ngx_http_h2ws_free_fake;
+    ngx_post_event(fc->read, &ngx_posted_events);
 }
 
 /*
- * Makes the stream's fake connection, which ngx_http_close_connection() must end. It does not come
- * from ngx_get_connection(), which would count it against worker_connections.
+ * NULL without memory. ngx_http_close_connection() must end it. It does not come from
+ * ngx_get_connection(), which would count it against worker_connections.
  */
-ngx_int_t
-ngx_http_h2ws_init_fake(ngx_http_h2ws_stream_t *s)
+ngx_http_h2ws_stream_t *
+ngx_http_h2ws_create_fake(ngx_http_h2ws_connection_t *h2c)
 {
     static ngx_buf_t nothing_preread;
 
-    ngx_connection_t *c = s->connection->connection;
-    ngx_connection_t *fc = &s->fake;
-    ngx_pool_cleanup_t *cln;
+    ngx_connection_t *fc, *c = h2c->connection;
+    ngx_pool_t *pool = ngx_create_pool(NGX_MIN_POOL_SIZE + 3 * NGX_POOL_ALIGNMENT, c->log);
+    ngx_pool_cleanup_t *cln = pool ? ngx_pool_cleanup_add(pool, 0) : NULL;
+    ngx_http_h2ws_stream_t *s = cln ? ngx_alloc(sizeof(ngx_http_h2ws_stream_t), c->log) : NULL;
+
+    if (s == NULL) {
+        if (pool) {
+            ngx_destroy_pool(pool);
+        }
+
+        return NULL;
+    }
+
+    *s = (ngx_http_h2ws_stream_t){.fake = *c, .connection = h2c};
+    fc = &s->fake;
+    cln->handler = ngx_http_h2ws_fake_closed;
+    cln->data = s;
+    ngx_queue_insert_tail(&h2c->streams, &s->queue);
 
     s->log = *c->log;
     s->log.data = &s->log_ctx;
@@ -173,8 +95,7 @@ ngx_http_h2ws_init_fake(ngx_http_h2ws_stream_t *s)
     s->write = s->read;
     s->write.write = 1;
 
-    *fc = *c;
-    fc->data = s->connection->http_connection;
+    fc->pool = pool;
     fc->read = &s->read;
     fc->write = &s->write;
     fc->log = &s->log;
@@ -194,23 +115,7 @@ ngx_http_h2ws_init_fake(ngx_http_h2ws_stream_t *s)
     fc->tcp_nodelay = NGX_TCP_NODELAY_DISABLED;
     fc->tcp_nopush = NGX_TCP_NOPUSH_DISABLED;
 
-    fc->pool = ngx_create_pool(NGX_MIN_POOL_SIZE + NGX_POOL_ALIGNMENT, fc->log);
-
-    if (fc->pool == NULL) {
-        return NGX_ERROR;
-    }
-
-    cln = ngx_pool_cleanup_add(fc->pool, 0);
-
-    if (cln == NULL) {
-        ngx_destroy_pool(fc->pool);
-        return NGX_ERROR;
-    }
-
-    cln->handler = ngx_http_h2ws_fake_closed;
-    cln->data = s;
-
-    return NGX_OK;
+    return s;
 }
 
 /*

@@ -1,5 +1,5 @@
 /* The fake connection's recv(): a request body as nginx expects it on HTTP/1.1, or a tunnel. */
-#include "ngx_http_h2ws.h"
+#include "request/ngx_http_h2ws_stream.h"
 
 static void
 ngx_http_h2ws_set_framing(ngx_http_h2ws_stream_t *s, const char *format, size_t size)
@@ -87,7 +87,7 @@ ngx_http_h2ws_recv(ngx_connection_t *fc, u_char *buf, size_t size)
     ngx_http_h2ws_wake(s->connection);
 
     if (n >= 0) {
-        if (s->closed) {
+        if (h2ws_stream_closed(s->stream)) {
             /* No other event will bring a reader that stops here back for the end. */
             ngx_post_event(fc->read, &ngx_posted_events);
         }
@@ -97,13 +97,7 @@ ngx_http_h2ws_recv(ngx_connection_t *fc, u_char *buf, size_t size)
 
     fc->read->ready = 0;
 
-    if (n == H2WS_AGAIN) {
-        return NGX_AGAIN;
-    }
-
-    s->input_ended = 1;
-
-    if (ngx_http_h2ws_await_backend(s)) {
+    if (n == H2WS_AGAIN || (s->tunnel && ngx_http_h2ws_await_backend(s->tunnel))) {
         return NGX_AGAIN;
     }
 

@@ -3,7 +3,7 @@
  * the request can finish at once. The rest is only offered, and goes from nginx's buffer or file
  * straight into the output when the engine frames it.
  */
-#include "ngx_http_h2ws.h"
+#include "request/ngx_http_h2ws_stream.h"
 
 /* The most that is read from a file in order to be copied. */
 #define NGX_HTTP_H2WS_SMALL_FILE 8192
@@ -40,7 +40,7 @@ ngx_http_h2ws_read_buf(ngx_http_h2ws_stream_t *s, ngx_buf_t *b, off_t skip, u_ch
  * reuse them while they are still in r->out.
  */
 size_t
-ngx_http_h2ws_fill(const h2ws_gap *gap)
+ngx_http_h2ws_fill(void *user, const h2ws_gap *gap)
 {
     ngx_http_h2ws_stream_t *s = gap->user;
     size_t size = s->chunk_size ? ngx_min(gap->size, s->chunk_size) : gap->size;
@@ -86,7 +86,7 @@ ngx_http_h2ws_blocked_handler(ngx_event_t *wev)
 {
     ngx_http_h2ws_stream_t *s = wev->data;
 
-    if (wev->timedout && !wev->delayed && (!s->tunnel || s->upstream) &&
+    if (wev->timedout && !wev->delayed && (!s->upgraded || s->tunnel) &&
         h2ws_stream_info(s->stream, H2WS_INFO_UNSENT)) {
         wev->timedout = 0;
     }
@@ -113,8 +113,8 @@ ngx_http_h2ws_copy(ngx_http_h2ws_stream_t *s, u_char *data, size_t size)
 
     ngx_http_h2ws_wake(s->connection);
 
-    if (n == H2WS_CLOSED && s->upstream) {
-        return ngx_http_h2ws_discard(s, size);
+    if (n == H2WS_CLOSED && s->tunnel) {
+        return ngx_http_h2ws_discard(s->tunnel, size);
     }
 
     if (n < 0 && n != H2WS_AGAIN) {
@@ -179,7 +179,7 @@ ngx_http_h2ws_copy_chain(ngx_http_h2ws_stream_t *s, ngx_chain_t **in, off_t limi
         data = b->pos;
         size = ngx_min(ngx_buf_size(b), limit - done);
 
-        if (!s->tunnel && !ngx_http_h2ws_worth_copying(s, b, size)) {
+        if (!s->upgraded && !ngx_http_h2ws_worth_copying(s, b, size)) {
             break;
         }
 
@@ -239,8 +239,8 @@ ngx_http_h2ws_send_chain(ngx_connection_t *fc, ngx_chain_t *in, off_t limit)
         return NGX_CHAIN_ERROR;
     }
 
-    /* The engine has to see a tunnel's bytes, and Nchan marks messages with last_buf. */
-    if (s->tunnel) {
+    /* The engine has to see a WebSocket's bytes, and Nchan marks messages with last_buf. */
+    if (s->upgraded) {
         return in;
     }
 

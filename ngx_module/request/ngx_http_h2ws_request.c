@@ -2,7 +2,7 @@
  * Makes an nginx request of a head that the engine has checked, under nginx's own limits. A
  * function that returns NGX_ERROR has finalized the request.
  */
-#include "ngx_http_h2ws.h"
+#include "request/ngx_http_h2ws_stream.h"
 
 static ngx_int_t
 ngx_http_h2ws_refuse(ngx_http_request_t *r, ngx_int_t status, const char *reason)

@@ -1,5 +1,5 @@
 /* The last header filter of a stream. It stands in for nginx's own, and adds all that one adds. */
-#include "ngx_http_h2ws.h"
+#include "request/ngx_http_h2ws_stream.h"
 
 /* Server, Date, Content-Type, Content-Length, Last-Modified and Vary. */
 #define NGX_HTTP_H2WS_OWN_FIELDS 6
@@ -158,34 +158,36 @@ static unsigned
 ngx_http_h2ws_body_flags(ngx_http_request_t *r, ngx_int_t status)
 {
     ngx_flag_t empty = r->headers_out.content_length_n == 0 && !r->expect_trailers;
+    ngx_flag_t trailers = r->expect_trailers || (r->upstream && r->upstream->conf->pass_trailers);
 
     if (empty || r->method == NGX_HTTP_HEAD || status == NGX_HTTP_NO_CONTENT ||
         status == NGX_HTTP_NOT_MODIFIED) {
         return H2WS_NO_BODY;
     }
 
-    return r->expect_trailers || (r->upstream && r->upstream->conf->pass_trailers)
-               ? 0
-               : H2WS_NO_TRAILERS;
+    /* Nchan sets header_only for a body that the end of the connection delimits. */
+    return (r->header_only ? H2WS_END_AT_RELEASE : H2WS_FAIL_AT_RELEASE) |
+           (trailers ? 0 : H2WS_NO_TRAILERS);
 }
 
 static ngx_int_t
-ngx_http_h2ws_respond(ngx_http_h2ws_stream_t *s, ngx_int_t status, unsigned flags,
-                      ngx_http_h2ws_fields_t *fields)
+ngx_http_h2ws_respond(ngx_http_h2ws_stream_t *s, ngx_int_t status, ngx_http_h2ws_fields_t *fields)
 {
     ngx_http_request_t *r = s->request;
+    ngx_http_h2ws_loc_conf_t *lcf = ngx_http_get_module_loc_conf(r, ngx_http_h2ws_module);
+    ngx_http_upstream_t *u = r->upstream;
+    unsigned flags = ngx_http_h2ws_body_flags(r, status);
     size_t i;
-    int rc;
+    int rc = h2ws_stream_answer(s->stream, (int)ngx_min(status, 1000), fields->elts, fields->count,
+                                flags, &lcf->rules);
 
-    if (status < NGX_HTTP_OK && !(status == NGX_HTTP_SWITCHING_PROTOCOLS && s->websocket)) {
-        ngx_log_error(NGX_LOG_ERR, &s->log, 0, "h2ws: status %i cannot end a request", status);
-        return NGX_ERROR;
-    }
-
-    rc = h2ws_stream_respond(s->stream, (int)status, fields->elts, fields->count, flags);
     ngx_http_h2ws_wake(s->connection);
 
-    if (rc == H2WS_BAD_UPGRADE) {
+    if (rc == H2WS_BAD_STATUS) {
+        ngx_log_error(NGX_LOG_ERR, &s->log, 0, "h2ws: status %i cannot end a request", status);
+        r->headers_out.status = NGX_HTTP_INTERNAL_SERVER_ERROR;
+
+    } else if (rc == H2WS_BAD_UPGRADE) {
         ngx_log_error(
             NGX_LOG_ERR, &s->log, 0,
             status == NGX_HTTP_SWITCHING_PROTOCOLS
@@ -213,14 +215,12 @@ ngx_http_h2ws_respond(ngx_http_h2ws_stream_t *s, ngx_int_t status, unsigned flag
     /* Or a handler that turns to the body now would have "100 Continue" written into its own. */
     r->expect_tested = 1;
 
-    if (status == NGX_HTTP_SWITCHING_PROTOCOLS) {
-        ngx_http_h2ws_open_tunnel(s);
+    s->upgraded = status == NGX_HTTP_SWITCHING_PROTOCOLS;
+    s->ended = !s->upgraded && flags == H2WS_NO_BODY;
 
-    } else {
-        s->ended = flags == H2WS_NO_BODY;
-
-        /* Nchan sets header_only for a body that the end of the connection delimits. */
-        s->ends_with_request = r->header_only && !s->ended;
+    if (s->upgraded && u && u->upgrade && u->peer.connection) {
+        s->tunnel = ngx_http_h2ws_open_tunnel(r);
+        return s->tunnel ? NGX_OK : NGX_ERROR;
     }
 
     return NGX_OK;
@@ -234,13 +234,6 @@ ngx_http_h2ws_prepare_body(ngx_http_h2ws_stream_t *s, ngx_http_core_loc_conf_t *
 
     s->chunk_size = lcf->chunk_size;
     ngx_http_h2ws_time_response(s->stream, clcf->send_timeout, u && u->upgrade);
-
-    /* Before the 101, which lets through what the client has sent ahead of it. */
-    if (s->websocket) {
-        h2ws_stream_set(s->stream, H2WS_OPT_PING, lcf->ping);
-        h2ws_stream_set(s->stream, H2WS_OPT_DRAIN, lcf->drain);
-        h2ws_stream_set(s->stream, H2WS_OPT_MAX_MESSAGE, lcf->max_message);
-    }
 
     /* Files come to send_chain() unread, unless nginx is to read them without blocking. */
     if (clcf->aio == NGX_HTTP_AIO_OFF) {
@@ -321,7 +314,7 @@ ngx_http_h2ws_send_header(ngx_http_h2ws_stream_t *s)
     ngx_http_h2ws_add_list(&fields, &out->headers);
     ngx_http_h2ws_prepare_body(s, clcf);
 
-    return ngx_http_h2ws_respond(s, status, ngx_http_h2ws_body_flags(r, status), &fields);
+    return ngx_http_h2ws_respond(s, status, &fields);
 }
 
 static ngx_int_t
@@ -400,8 +393,8 @@ ngx_http_h2ws_early_hints_filter(ngx_http_request_t *r)
 
 #endif
 
-static ngx_int_t
-ngx_http_h2ws_filter_init(ngx_conf_t *cf)
+ngx_int_t
+ngx_http_h2ws_add_filters(ngx_conf_t *cf)
 {
     ngx_http_next_header_filter = ngx_http_top_header_filter;
     ngx_http_top_header_filter = ngx_http_h2ws_header_filter;
@@ -413,14 +406,3 @@ ngx_http_h2ws_filter_init(ngx_conf_t *cf)
 
     return ngx_http_h2ws_add_guards(cf);
 }
-
-static ngx_http_module_t ngx_http_h2ws_filter_module_ctx = {
-    .postconfiguration = ngx_http_h2ws_filter_init,
-    .merge_loc_conf = ngx_http_h2ws_check_location,
-};
-
-ngx_module_t ngx_http_h2ws_filter_module = {
-    NGX_MODULE_V1,
-    .ctx = &ngx_http_h2ws_filter_module_ctx,
-    .type = NGX_HTTP_MODULE,
-};

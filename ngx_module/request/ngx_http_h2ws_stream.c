@@ -1,68 +1,37 @@
 /* A stream's life in nginx: the engine's events become events of the fake connection. */
-#include "ngx_http_h2ws.h"
+#include "request/ngx_http_h2ws_stream.h"
 
 #define NGX_HTTP_H2WS_LEAN_POOL 256
 
-/* nginx's own timers end a request that waits too long, and the engine has to be told why. */
-void
-ngx_http_h2ws_report_timeout(ngx_http_h2ws_stream_t *s)
+static void
+ngx_http_h2ws_stream_cleanup(void *data)
 {
+    h2ws_stream_release(data);
+}
+
+/* nginx's own timers end a request that waits too long. This runs before it is logged. */
+static void
+ngx_http_h2ws_report_timeout(void *data)
+{
+    ngx_http_h2ws_stream_t *s = data;
+
     if (s->fake.timedout && (s->read.timedout || s->write.timedout)) {
         h2ws_stream_time_out(s->stream);
     }
 }
 
-static void
-ngx_http_h2ws_retire(ngx_http_h2ws_stream_t *s)
-{
-#if (NGX_SSL || NGX_COMPAT)
-    /* ngx_http_close_connection() comes next, and would shut the shared TLS down. */
-    s->fake.ssl = NULL;
-#endif
-
-    ngx_queue_remove(&s->queue);
-    ngx_queue_insert_tail(&s->connection->finished, &s->queue);
-    ngx_http_h2ws_wake(s->connection);
-}
-
-static void
-ngx_http_h2ws_stream_cleanup(void *data)
-{
-    ngx_http_h2ws_stream_t *s = data;
-
-    ngx_http_h2ws_report_timeout(s);
-    ngx_http_h2ws_close_tunnel(s);
-    ngx_http_h2ws_retire(s);
-
-    if (s->offered) {
-        /* They go with the request's pool. */
-        h2ws_stream_reset(s->stream, H2WS_INTERNAL_ERROR);
-
-    } else if (s->ends_with_request && !s->fake.error) {
-        h2ws_stream_end(s->stream, NULL, 0);
-
-    } else if (s->responded && !s->ended && !s->tunnel) {
-        /* Released after the flush, so that what there is of the response precedes the reset. */
-        h2ws_stream_set_user(s->stream, NULL);
-        return;
-    }
-
-    h2ws_stream_release(s->stream);
-    s->stream = NULL;
-}
-
 /* A WebSocket keeps its request for long, so the pool and the header list grow in small steps. */
 static ngx_http_request_t *
-ngx_http_h2ws_create_lean_request(ngx_http_h2ws_stream_t *s)
+ngx_http_h2ws_create_lean_request(ngx_connection_t *fc, ngx_http_connection_t *hc)
 {
-    ngx_http_core_srv_conf_t *cscf = ngx_http_get_module_srv_conf(
-        s->connection->http_connection->conf_ctx, ngx_http_core_module);
+    ngx_http_core_srv_conf_t *cscf =
+        ngx_http_get_module_srv_conf(hc->conf_ctx, ngx_http_core_module);
     size_t configured = cscf->request_pool_size;
     ngx_http_request_t *r;
     ngx_list_t headers;
 
     cscf->request_pool_size = NGX_HTTP_H2WS_LEAN_POOL;
-    r = ngx_http_create_request(&s->fake);
+    r = ngx_http_create_request(fc);
     cscf->request_pool_size = configured;
 
     if (r && ngx_list_init(&headers, r->pool, 4, sizeof(ngx_table_elt_t)) == NGX_OK) {
@@ -74,57 +43,46 @@ ngx_http_h2ws_create_lean_request(ngx_http_h2ws_stream_t *s)
     return r;
 }
 
-static void
-ngx_http_h2ws_open_stream(ngx_http_h2ws_connection_t *h2c, const h2ws_event *event)
+void
+ngx_http_h2ws_open_stream(ngx_http_h2ws_connection_t *h2c, ngx_http_connection_t *hc,
+                          const h2ws_event *event)
 {
-    ngx_connection_t *c = h2c->connection;
-    ngx_http_core_loc_conf_t *clcf;
-    ngx_http_h2ws_stream_t *s;
-    ngx_pool_cleanup_t *cln;
-    ngx_http_request_t *r;
+    ngx_http_h2ws_stream_t *s = ngx_http_h2ws_create_fake(h2c);
+    ngx_pool_cleanup_t *release = s ? ngx_pool_cleanup_add(s->fake.pool, 0) : NULL, *unshare = NULL;
+    ngx_http_cleanup_t *report = NULL;
+    ngx_http_request_t *r = NULL;
 
-    if (c->reusable) {
-        ngx_reusable_connection(c, 0);
+    h2c->connection->requests++;
+
+    if (release) {
+        s->fake.data = hc;
+        r = event->head->websocket ? ngx_http_h2ws_create_lean_request(&s->fake, hc)
+                                   : ngx_http_create_request(&s->fake);
     }
 
-    clcf = ngx_http_get_module_loc_conf(h2c->http_connection->conf_ctx, ngx_http_core_module);
-
-    if (ngx_current_msec - c->start_time > clcf->keepalive_time) {
-        h2ws_conn_shutdown(h2c->engine, false);
-    }
-
-    s = ngx_alloc(sizeof(ngx_http_h2ws_stream_t), c->log);
-
-    if (s) {
-        *s = (ngx_http_h2ws_stream_t){.connection = h2c, .stream = event->stream};
-    }
-
-    if (s == NULL || ngx_http_h2ws_init_fake(s) != NGX_OK) {
-        ngx_free(s);
-        h2ws_stream_release(event->stream);
-        return;
-    }
-
-    ngx_queue_insert_tail(&h2c->streams, &s->queue);
-    c->requests++;
-
-    r = event->head->websocket ? ngx_http_h2ws_create_lean_request(s)
-                               : ngx_http_create_request(&s->fake);
-    cln = r ? ngx_pool_cleanup_add(r->pool, 0) : NULL;
-
-    if (cln == NULL) {
+    if (r == NULL || (unshare = ngx_pool_cleanup_add(r->pool, 0)) == NULL ||
+        (report = ngx_http_cleanup_add(r, 0)) == NULL) {
         if (r) {
             ngx_http_free_request(r, NGX_HTTP_INTERNAL_SERVER_ERROR);
         }
 
-        ngx_http_h2ws_retire(s);
-        ngx_http_close_connection(&s->fake);
+        if (s) {
+            ngx_http_h2ws_unshare_tls(s);
+            ngx_http_close_connection(&s->fake);
+        }
+
+        h2ws_stream_release(event->stream);
         return;
     }
 
-    cln->handler = ngx_http_h2ws_stream_cleanup;
-    cln->data = s;
+    release->handler = ngx_http_h2ws_stream_cleanup;
+    release->data = event->stream;
+    unshare->handler = ngx_http_h2ws_unshare_tls;
+    unshare->data = s;
+    report->handler = ngx_http_h2ws_report_timeout;
+    report->data = s;
 
+    s->stream = event->stream;
     s->fake.data = r;
     s->request = r;
     s->websocket = event->head->websocket;
@@ -166,10 +124,12 @@ ngx_http_h2ws_stream_closed(ngx_http_h2ws_stream_t *s)
     ngx_http_request_t *r = s->request;
     ngx_http_request_body_t *rb = r->request_body;
 
-    s->closed = 1;
+    if (s->tunnel) {
+        s->tunnel->client_left = 1;
+    }
 
-    /* A tunnel ends when it has been read to its end, so that the last messages get through. */
-    if (!s->tunnel) {
+    /* A WebSocket ends when it has been read to its end, so that the last messages get through. */
+    if (!s->upgraded) {
         if (cause == H2WS_CAUSE_COMPLETE) {
             return;
         }
@@ -193,23 +153,14 @@ ngx_http_h2ws_stream_closed(ngx_http_h2ws_stream_t *s)
 }
 
 void
-ngx_http_h2ws_handle_event(ngx_http_h2ws_connection_t *h2c, const h2ws_event *event)
+ngx_http_h2ws_stream_event(const h2ws_event *event)
 {
     ngx_http_h2ws_stream_t *s = event->user;
 
-    if (event->type == H2WS_EVENT_HEAD) {
-        ngx_http_h2ws_open_stream(h2c, event);
-
-    } else if (s == NULL) {
-        return;
-
-    } else if (event->type == H2WS_EVENT_READABLE) {
-        ngx_http_h2ws_raise(&s->read);
-
-    } else if (event->type == H2WS_EVENT_WRITABLE) {
-        ngx_http_h2ws_raise(&s->write);
+    if (event->type == H2WS_EVENT_CLOSED) {
+        ngx_http_h2ws_stream_closed(s);
 
     } else {
-        ngx_http_h2ws_stream_closed(s);
+        ngx_http_h2ws_raise(event->type == H2WS_EVENT_READABLE ? &s->read : &s->write);
     }
 }

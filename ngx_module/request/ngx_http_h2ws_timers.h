@@ -7,13 +7,13 @@
 
 #include "h2ws.h"
 
-/* The largest value that the engine takes for an option. */
-#define NGX_HTTP_H2WS_MAX_OPTION INT32_MAX
+/* nginx takes larger values than the engine does. */
+#define ngx_http_h2ws_option(value) ((value) < INT32_MAX ? (value) : INT32_MAX)
 
-static inline uint64_t
-ngx_http_h2ws_option(uint64_t value)
+static inline void
+ngx_http_h2ws_set(h2ws_conn *engine, h2ws_option option, uint64_t value)
 {
-    return value < NGX_HTTP_H2WS_MAX_OPTION ? value : NGX_HTTP_H2WS_MAX_OPTION;
+    h2ws_conn_set(engine, option, ngx_http_h2ws_option(value));
 }
 
 /* From client_header_timeout, client_body_timeout, send_timeout and keepalive_timeout. */
@@ -21,11 +21,10 @@ static inline void
 ngx_http_h2ws_time_connection(h2ws_conn *engine, uint64_t header, uint64_t body, uint64_t send,
                               uint64_t keepalive)
 {
-    h2ws_conn_set(engine, H2WS_OPT_HEADER_TIMEOUT, ngx_http_h2ws_option(header));
-    h2ws_conn_set(engine, H2WS_OPT_BODY_TIMEOUT, ngx_http_h2ws_option(body));
-    h2ws_conn_set(engine, H2WS_OPT_SEND_TIMEOUT, ngx_http_h2ws_option(send));
-    h2ws_conn_set(engine, H2WS_OPT_IDLE_TIMEOUT,
-                  ngx_http_h2ws_option(keepalive ? keepalive : header));
+    ngx_http_h2ws_set(engine, H2WS_OPT_HEADER_TIMEOUT, header);
+    ngx_http_h2ws_set(engine, H2WS_OPT_BODY_TIMEOUT, body);
+    ngx_http_h2ws_set(engine, H2WS_OPT_SEND_TIMEOUT, send);
+    ngx_http_h2ws_set(engine, H2WS_OPT_IDLE_TIMEOUT, keepalive ? keepalive : header);
 }
 
 /* Once nginx has a request, it runs the location's client_body_timeout itself. */

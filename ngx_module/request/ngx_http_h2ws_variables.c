@@ -1,5 +1,5 @@
 /* $http2, and $h2ws_* for each of the engine's variables. */
-#include "ngx_http_h2ws.h"
+#include "request/ngx_http_h2ws_stream.h"
 
 static ngx_str_t ngx_http_h2ws_http2_name = ngx_string("http2");
 static ngx_http_get_variable_pt ngx_http_h2ws_native_http2;
@@ -38,8 +38,6 @@ ngx_http_h2ws_variable(ngx_http_request_t *r, ngx_http_variable_value_t *v, uint
     if (v->data == NULL) {
         return NGX_ERROR;
     }
-
-    ngx_http_h2ws_report_timeout(s);
 
     v->len = h2ws_stream_variable(s->stream, (unsigned)index, (char *)v->data);
     v->valid = 1;

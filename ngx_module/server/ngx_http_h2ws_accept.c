@@ -1,5 +1,5 @@
 /* From accept() to the choice of a protocol: the PROXY header, TLS with ALPN, or the preface. */
-#include "ngx_http_h2ws.h"
+#include "server/ngx_http_h2ws_server.h"
 
 /* Room for a PROXY header with TLVs, as in nginx since 1.23.3. */
 #define NGX_HTTP_H2WS_PROXY_HEADER 4096
@@ -77,7 +77,7 @@ ngx_http_h2ws_handshake_done(ngx_connection_t *c)
         ngx_http_h2ws_serve_http1(c);
 
     } else if (ngx_http_h2ws_server_conf(c->data)->enable) {
-        ngx_http_h2ws_init_connection(c);
+        ngx_http_h2ws_serve(c);
 
     } else {
         ngx_http_h2ws_serve_native_http2(c);
@@ -196,7 +196,7 @@ ngx_http_h2ws_first_bytes(ngx_event_t *rev)
     match = h2ws_match_preface(first, n);
 
     if (match == H2WS_OK) {
-        ngx_http_h2ws_init_connection(c);
+        ngx_http_h2ws_serve(c);
 
     } else if (match != H2WS_AGAIN || rev->pending_eof) {
         ngx_http_h2ws_serve_http1(c);

@@ -1,8 +1,5 @@
-/*
- * An open WebSocket. nginx relays a proxied one as it does on HTTP/1.1, but its two buffers are
- * lent to it for each event and taken back when empty, so that an idle tunnel holds none.
- */
-#include "ngx_http_h2ws.h"
+/* nginx's two buffers are lent for each event, so that an idle WebSocket holds none. */
+#include "websocket/ngx_http_h2ws_tunnel.h"
 
 #define NGX_HTTP_H2WS_RELAY_BUFFER (32 * 1024)
 #define NGX_HTTP_H2WS_LENT ((ngx_buf_tag_t)&ngx_http_h2ws_module)
@@ -68,76 +65,83 @@ ngx_http_h2ws_take_if_empty(ngx_buf_t *b, ngx_pool_t *pool)
 static void
 ngx_http_h2ws_fail(ngx_http_request_t *r)
 {
-    ngx_connection_t *fc = r->connection;
+    ngx_connection_t *c = r->connection;
 
     ngx_http_finalize_request(r, NGX_ERROR);
-    ngx_http_run_posted_requests(fc);
+    ngx_http_run_posted_requests(c);
 }
 
-/* Stands in for the handlers of all four events, the stream's and the backend's. */
+/* Stands in for the handlers of all four events, the client's and the backend's. */
 static void
 ngx_http_h2ws_relay(ngx_event_t *ev)
 {
-    ngx_connection_t *c = ev->data;
-    ngx_http_request_t *r = c->data;
-    ngx_connection_t *fc = r->connection;
-    ngx_http_h2ws_stream_t *s = ngx_http_h2ws_get_stream(r);
-    ngx_http_upstream_t *u = s->upstream;
+    ngx_connection_t *source = ev->data;
+    ngx_http_request_t *r = source->data;
+    ngx_connection_t *c = r->connection;
+    ngx_http_h2ws_tunnel_t *t = ngx_http_get_module_ctx(r->main, ngx_http_h2ws_module);
 
-    if (ngx_http_h2ws_lend(&u->buffer, fc->log) != NGX_OK ||
-        ngx_http_h2ws_lend(&u->from_client, fc->log) != NGX_OK) {
+    /* There is none once a post_action has begun. */
+    if (t && (ngx_http_h2ws_lend(&t->upstream->buffer, c->log) != NGX_OK ||
+              ngx_http_h2ws_lend(&t->upstream->from_client, c->log) != NGX_OK)) {
         ngx_http_h2ws_fail(r);
         return;
     }
 
     /* The end is worth reading again after any event. */
-    fc->read->ready |= s->input_ended;
+    c->read->ready |= t && t->input_ended;
 
-    (c == fc ? ngx_http_h2ws_request_handler : ngx_http_h2ws_upstream_handler)(ev);
+    (source == c ? ngx_http_h2ws_request_handler : ngx_http_h2ws_upstream_handler)(ev);
 
-    if (fc->destroyed) {
+    if (c->destroyed || t == NULL) {
         return;
     }
 
-    ngx_http_h2ws_take_if_empty(&u->buffer, r->pool);
-    ngx_http_h2ws_take_if_empty(&u->from_client, r->pool);
+    ngx_http_h2ws_take_if_empty(&t->upstream->buffer, r->pool);
+    ngx_http_h2ws_take_if_empty(&t->upstream->from_client, r->pool);
 
-    if (ngx_http_h2ws_watch_backend(s) != NGX_OK) {
+    if (t->client_left && ngx_http_h2ws_watch_backend(t) != NGX_OK) {
         ngx_http_h2ws_fail(r);
     }
 }
 
-void
-ngx_http_h2ws_open_tunnel(ngx_http_h2ws_stream_t *s)
+static void
+ngx_http_h2ws_close_tunnel(void *data)
 {
-    ngx_http_upstream_t *u = s->request->upstream;
-    ngx_connection_t *backend = u && u->upgrade ? u->peer.connection : NULL;
+    ngx_http_h2ws_tunnel_t *t = data;
 
-    s->tunnel = 1;
-
-    if (backend == NULL) {
-        return;
+    if (t->timer && t->timer->timer_set) {
+        ngx_del_timer(t->timer);
     }
 
-    s->upstream = u;
-    ngx_http_h2ws_request_handler = s->read.handler;
+    ngx_http_h2ws_give_back(&t->upstream->buffer);
+    ngx_http_h2ws_give_back(&t->upstream->from_client);
+}
+
+ngx_http_h2ws_tunnel_t *
+ngx_http_h2ws_open_tunnel(ngx_http_request_t *r)
+{
+    ngx_connection_t *c = r->connection, *backend = r->upstream->peer.connection;
+    ngx_pool_cleanup_t *cln = ngx_pool_cleanup_add(r->pool, sizeof(ngx_http_h2ws_tunnel_t));
+
+    if (cln == NULL) {
+        return NULL;
+    }
+
+    *(ngx_http_h2ws_tunnel_t *)cln->data =
+        (ngx_http_h2ws_tunnel_t){.request = r, .upstream = r->upstream};
+    cln->handler = ngx_http_h2ws_close_tunnel;
+    ngx_http_set_ctx(r, cln->data, ngx_http_h2ws_module);
+
+    ngx_http_h2ws_request_handler = c->read->handler;
     ngx_http_h2ws_upstream_handler = backend->read->handler;
 
-    s->read.handler = ngx_http_h2ws_relay;
-    s->write.handler = ngx_http_h2ws_relay;
+    c->read->handler = ngx_http_h2ws_relay;
+    c->write->handler = ngx_http_h2ws_relay;
     backend->read->handler = ngx_http_h2ws_relay;
     backend->write->handler = ngx_http_h2ws_relay;
 
     /* To take back the buffers that nginx starts with. */
-    ngx_post_event(s->fake.read, &ngx_posted_events);
-}
+    ngx_post_event(c->read, &ngx_posted_events);
 
-void
-ngx_http_h2ws_close_tunnel(ngx_http_h2ws_stream_t *s)
-{
-    if (s->upstream) {
-        ngx_http_h2ws_del_linger_timer(s);
-        ngx_http_h2ws_give_back(&s->upstream->buffer);
-        ngx_http_h2ws_give_back(&s->upstream->from_client);
-    }
+    return cln->data;
 }
