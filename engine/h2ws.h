@@ -407,8 +407,8 @@ H2WS_API void h2ws_stream_fail(h2ws_stream *stream, h2ws_error error);
 H2WS_API void h2ws_stream_time_out(h2ws_stream *stream);
 
 /*
- * For a host whose own timer ran out on the request's body, and that still answers, as with 408.
- * The timeout is counted, and is the cause when the host ends the stream.
+ * For a host whose own timer ran out while it waited for the peer, and that still answers, as with
+ * 408, or ends a WebSocket in order. The timeout is counted, and is the cause when the stream ends.
  */
 H2WS_API void h2ws_stream_note_timeout(h2ws_stream *stream);
 

@@ -21,7 +21,6 @@ typedef struct {
     unit_t units[6];
 } quantity_t;
 
-static const quantity_t flag = {"On or Off", {{0}}};
 static const quantity_t count = {"a whole number", {{"  ", 1}}};
 static const quantity_t bytes = {
     "a size such as 65536, 64k or 1m",
@@ -30,36 +29,35 @@ static const quantity_t duration = {
     "a time such as 30, 30s, 500ms or 2m",
     {{"  s sec ", 1e3}, {" ms ", 1}, {" m mi min ", 6e4}, {" h ", 36e5}, {" d ", 864e5}}};
 
-/* Where the least is 0, "Off" means 0. */
+/* A flag has no quantity. Where the least is 0, "Off" means 0. */
 static const struct {
     const quantity_t *quantity;
     int fallback, least, most;
-    bool global;
 } settings[H2A_SETTINGS] = {
-    [H2A_WEBSOCKET] = {&flag, UNSET, 0, 1, false},
-    [H2A_MAX_STREAMS] = {&count, UNSET, 1, MOST, false},
-    [H2A_MAX_CONNECTIONS] = {&count, 16384, 1, MOST, true},
-    [H2A_PING] = {&duration, 0, 0, MOST, false},
-    [H2A_DRAIN] = {&duration, 0, 0, MOST, false},
-    [H2A_MAX_MESSAGE] = {&bytes, 0, 0, MOST, false},
-    [H2A_STRICT] = {&flag, 0, 0, 1, false},
-    [H2A_H2_WEBSOCKETS] = {&flag, 1, 0, 1, false},
-    [H2A_H2_MAX_STREAMS] = {&count, 256, 1, MOST, false},
-    [H2A_WINDOW] = {&bytes, 65535, 1024, MOST, false},
-    [H2A_MAX_DATA_FRAME] = {&bytes, 0, 0, MOST, false},
-    [H2A_STREAM_MEMORY] = {&bytes, 32768, 1024, MOST, false},
-    [H2A_STREAM_TIMEOUT] = {&duration, 0, 0, MOST, false},
-    [H2A_MIN_WORKERS] = {&count, 1, 1, 100000, false},
-    [H2A_MAX_WORKERS] = {&count, 512, 1, 100000, false},
-    [H2A_WORKER_IDLE] = {&duration, 0, 0, MOST, false},
-    [H2A_DIRECT] = {&flag, UNSET, 0, 1, false},
-    [H2A_MODERN_TLS] = {&flag, 1, 0, 1, false},
-    [H2A_EARLY_HINTS] = {&flag, 0, 0, 1, false},
-    [H2A_PROXY_REQUESTS] = {&flag, 0, 0, 1, false},
-    [H2A_COPY_FILES] = {&flag, 0, 0, 1, false},
-    [H2A_PADDING] = {&count, 0, 0, 8, false},
-    [H2A_MAX_STREAM_ERRORS] = {&count, 8, 0, MOST, false},
-    [H2A_MAX_HEADER_BLOCK] = {&bytes, 0, 0, MOST, false},
+    [H2A_WEBSOCKET] = {.fallback = UNSET},
+    [H2A_MAX_STREAMS] = {&count, UNSET, 1, MOST},
+    [H2A_MAX_CONNECTIONS] = {&count, 16384, 1, MOST},
+    [H2A_PING] = {&duration, 0, 0, MOST},
+    [H2A_DRAIN] = {&duration, 0, 0, MOST},
+    [H2A_MAX_MESSAGE] = {&bytes, 0, 0, MOST},
+    [H2A_STRICT] = {.fallback = 0},
+    [H2A_H2_WEBSOCKETS] = {.fallback = 1},
+    [H2A_H2_MAX_STREAMS] = {&count, 256, 1, MOST},
+    [H2A_WINDOW] = {&bytes, 65535, 1024, MOST},
+    [H2A_MAX_DATA_FRAME] = {&bytes, 0, 0, MOST},
+    [H2A_STREAM_MEMORY] = {&bytes, 32768, 1024, MOST},
+    [H2A_STREAM_TIMEOUT] = {&duration, 0, 0, MOST},
+    [H2A_MIN_WORKERS] = {&count, 1, 1, 100000},
+    [H2A_MAX_WORKERS] = {&count, 512, 1, 100000},
+    [H2A_WORKER_IDLE] = {&duration, 0, 0, MOST},
+    [H2A_DIRECT] = {.fallback = UNSET},
+    [H2A_MODERN_TLS] = {.fallback = 1},
+    [H2A_EARLY_HINTS] = {.fallback = 0},
+    [H2A_PROXY_REQUESTS] = {.fallback = 0},
+    [H2A_COPY_FILES] = {.fallback = 0},
+    [H2A_PADDING] = {&count, 0, 0, 8},
+    [H2A_MAX_STREAM_ERRORS] = {&count, 8, 0, MOST},
+    [H2A_MAX_HEADER_BLOCK] = {&bytes, 0, 0, MOST},
 };
 
 /* While the configuration is read: the directives met that have no meaning here. */
@@ -127,7 +125,7 @@ h2a_config_enabled(server_rec *s)
     return false;
 }
 
-/* Negative if `text` is no such quantity. */
+/* Negative if `text` is no such quantity. ap_timeout_parameter_parse() refuses "2m" and "1.5h". */
 static double
 parse(apr_pool_t *p, const quantity_t *quantity, char *text)
 {
@@ -137,9 +135,6 @@ parse(apr_pool_t *p, const quantity_t *quantity, char *text)
     ap_str_tolower(text);
     if (strcmp(text, "off") == 0) {
         return 0;
-    }
-    if (quantity == &flag) {
-        return strcmp(text, "on") == 0 ? 1 : -1;
     }
     if (!apr_isdigit(*text)) {
         return -1;
@@ -155,6 +150,17 @@ parse(apr_pool_t *p, const quantity_t *quantity, char *text)
 }
 
 static const char *
+store(cmd_parms *cmd, void *dir, int value)
+{
+    if (ap_state_query(AP_SQ_MAIN_STATE) != AP_SQ_MS_RUN_MPM &&
+        strncmp(cmd->cmd->name, "H2WS", 4) == 0) {
+        own_directive = cmd->cmd->name;
+    }
+    ((config_t *)dir)->values[(apr_uintptr_t)cmd->info] = value;
+    return NULL;
+}
+
+static const char *
 set_value(cmd_parms *cmd, void *dir, const char *number, const char *unit)
 {
     const h2a_setting setting = (apr_uintptr_t)cmd->info;
@@ -162,7 +168,8 @@ set_value(cmd_parms *cmd, void *dir, const char *number, const char *unit)
     const int least = settings[setting].least, most = settings[setting].most;
     const char *name = cmd->cmd->name;
     const char *text = apr_pstrcat(cmd->temp_pool, number, unit ? " " : NULL, unit, NULL);
-    const char *error = settings[setting].global ? ap_check_cmd_context(cmd, GLOBAL_ONLY) : NULL;
+    const char *error =
+        setting == H2A_MAX_CONNECTIONS ? ap_check_cmd_context(cmd, GLOBAL_ONLY) : NULL;
     double value = parse(cmd->temp_pool, quantity, apr_pstrdup(cmd->temp_pool, text));
 
     if (error) {
@@ -175,11 +182,7 @@ set_value(cmd_parms *cmd, void *dir, const char *number, const char *unit)
         return apr_psprintf(cmd->pool, "%s must be from %d to %d%s, not \"%s\"", name, least, most,
                             quantity == &duration ? "ms" : "", text);
     }
-    if (ap_state_query(AP_SQ_MAIN_STATE) != AP_SQ_MS_RUN_MPM && strncmp(name, "H2WS", 4) == 0) {
-        own_directive = name;
-    }
-    ((config_t *)dir)->values[setting] = (int)value;
-    return NULL;
+    return store(cmd, dir, (int)value);
 }
 
 static const char *
@@ -225,20 +228,22 @@ ignore(cmd_parms *cmd, void *dir, const char *arguments)
 
 #define VALUE(name, setting, where, help)                                                          \
     AP_INIT_TAKE12(name, set_value, (void *)(apr_uintptr_t)(setting), where, help)
+#define FLAG(name, setting, where, help)                                                           \
+    AP_INIT_FLAG(name, store, (void *)(apr_uintptr_t)(setting), where, help)
 #define IGNORED(name, where) AP_INIT_RAW_ARGS(name, ignore, NULL, where, "has no effect")
 #define ANYWHERE (RSRC_CONF | ACCESS_CONF)
 
 /* NOLINTBEGIN(performance-no-int-to-ptr): httpd's way to pass a number to a directive. */
 const command_rec h2a_commands[] = {
-    VALUE("H2WSWebSocket", H2A_WEBSOCKET, RSRC_CONF, "whether to offer WebSockets over HTTP/2"),
+    FLAG("H2WSWebSocket", H2A_WEBSOCKET, RSRC_CONF, "whether to offer WebSockets over HTTP/2"),
     VALUE("H2WSMaxConcurrentStreams", H2A_MAX_STREAMS, RSRC_CONF, "the streams of a connection"),
     VALUE("H2WSMaxConnections", H2A_MAX_CONNECTIONS, RSRC_CONF, "the connections of a child"),
     VALUE("H2WSPing", H2A_PING, ANYWHERE, "the silence after which a WebSocket is pinged"),
     VALUE("H2WSDrain", H2A_DRAIN, ANYWHERE, "the time in which a restart closes WebSockets"),
     VALUE("H2WSMaxMessage", H2A_MAX_MESSAGE, ANYWHERE, "the largest message from a client"),
-    VALUE("H2WSStrict", H2A_STRICT, RSRC_CONF, "whether late frames end the connection"),
+    FLAG("H2WSStrict", H2A_STRICT, RSRC_CONF, "whether late frames end the connection"),
 
-    VALUE("H2WebSockets", H2A_H2_WEBSOCKETS, RSRC_CONF, "see H2WSWebSocket"),
+    FLAG("H2WebSockets", H2A_H2_WEBSOCKETS, RSRC_CONF, "see H2WSWebSocket"),
     VALUE("H2MaxSessionStreams", H2A_H2_MAX_STREAMS, RSRC_CONF, "see H2WSMaxConcurrentStreams"),
     VALUE("H2WindowSize", H2A_WINDOW, RSRC_CONF, "a stream's first receive window"),
     VALUE("H2MaxDataFrameLen", H2A_MAX_DATA_FRAME, RSRC_CONF, "the largest DATA frame sent"),
@@ -247,11 +252,11 @@ const command_rec h2a_commands[] = {
     VALUE("H2MinWorkers", H2A_MIN_WORKERS, RSRC_CONF, "the idle workers that a child keeps"),
     VALUE("H2MaxWorkers", H2A_MAX_WORKERS, RSRC_CONF, "the requests that a child runs at once"),
     VALUE("H2MaxWorkerIdleSeconds", H2A_WORKER_IDLE, RSRC_CONF, "the life of an idle worker"),
-    VALUE("H2Direct", H2A_DIRECT, RSRC_CONF, "whether to take HTTP/2 by prior knowledge"),
-    VALUE("H2ModernTLSOnly", H2A_MODERN_TLS, RSRC_CONF, "whether HTTP/2 needs modern TLS"),
-    VALUE("H2EarlyHints", H2A_EARLY_HINTS, RSRC_CONF, "whether to send 103 responses"),
-    VALUE("H2ProxyRequests", H2A_PROXY_REQUESTS, OR_FILEINFO, "whether to be a forward proxy"),
-    VALUE("H2CopyFiles", H2A_COPY_FILES, OR_FILEINFO, "whether a handler's files are read at once"),
+    FLAG("H2Direct", H2A_DIRECT, RSRC_CONF, "whether to take HTTP/2 by prior knowledge"),
+    FLAG("H2ModernTLSOnly", H2A_MODERN_TLS, RSRC_CONF, "whether HTTP/2 needs modern TLS"),
+    FLAG("H2EarlyHints", H2A_EARLY_HINTS, RSRC_CONF, "whether to send 103 responses"),
+    FLAG("H2ProxyRequests", H2A_PROXY_REQUESTS, OR_FILEINFO, "whether to be a forward proxy"),
+    FLAG("H2CopyFiles", H2A_COPY_FILES, OR_FILEINFO, "whether a handler's files are read at once"),
     VALUE("H2Padding", H2A_PADDING, RSRC_CONF, "the bits of a frame's random padding"),
     VALUE("H2MaxStreamErrors", H2A_MAX_STREAM_ERRORS, RSRC_CONF, "the flow-control errors allowed"),
     VALUE("H2MaxHeaderBlockLen", H2A_MAX_HEADER_BLOCK, RSRC_CONF, "the largest response head"),

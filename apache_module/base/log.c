@@ -8,10 +8,11 @@
  */
 #include "base/base.h"
 
-#include <apr_thread_cond.h>
+#include <apr_queue.h>
 #include <openssl/err.h>
 
-#define MOST_QUEUED (4 << 20)
+#define MOST_QUEUED 16384
+#define MOST_BYTES (4 << 20)
 #define REPEAT_SECONDS 60
 
 typedef struct {
@@ -19,8 +20,7 @@ typedef struct {
     apr_port_t port;
 } address_t;
 
-typedef struct entry {
-    struct entry *next;
+typedef struct {
     const char *file;
     int line, module_index, level;
     apr_status_t status;
@@ -39,13 +39,8 @@ typedef struct {
 
 static apr_file_t *nowhere;
 static apr_thread_t *writer;
-static apr_thread_mutex_t *mutex;
-static apr_thread_cond_t *news;
-
-/* Under the mutex. */
-static entry_t *first, *last;
-static apr_size_t queued, dropped;
-static bool ending;
+static apr_queue_t *queue; /* of entries, and at the end NULL */
+static atomic_size_t queued, dropped;
 
 static server_rec *
 real_server(const server_rec *s)
@@ -74,22 +69,6 @@ copy_address(address_t *to, const char *ip, const apr_sockaddr_t *address)
 {
     apr_cpystrn(to->ip, ip, sizeof(to->ip));
     to->port = address->port;
-}
-
-static void
-enqueue(entry_t *entry)
-{
-    apr_thread_mutex_lock(mutex);
-    if (queued + entry->size > MOST_QUEUED) {
-        dropped++;
-        free(entry);
-    } else {
-        queued += entry->size;
-        *(first ? &last->next : &first) = entry;
-        last = entry;
-        apr_thread_cond_signal(news);
-    }
-    apr_thread_mutex_unlock(mutex);
 }
 
 void
@@ -124,7 +103,11 @@ h2a_log(const char *file, int line, int module_index, int level, apr_status_t st
         copy_address(&entry->local, c->local_ip, c->local_addr);
         entry->connection_id = c->id;
     }
-    enqueue(entry);
+    if ((queued += entry->size) > MOST_BYTES || apr_queue_trypush(queue, entry) != APR_SUCCESS) {
+        queued -= entry->size;
+        dropped++;
+        free(entry);
+    }
 }
 
 static void
@@ -139,7 +122,7 @@ error_log(const ap_errorlog_info *info, const char *text)
     h2a_log(info->file, info->line, info->module_index, info->level, info->status, info->c, info->s,
             "%s", text);
     /* mod_ssl would go on to write these straight to the real log. */
-    while (h2a_loop_is_this_thread() && (error = ERR_get_error())) {
+    while (h2a_on_loop && (error = ERR_get_error())) {
         ERR_error_string_n(error, reason, sizeof(reason));
         h2a_log(info->file, info->line, info->module_index, info->level, 0, info->c, info->s,
                 "SSL Library Error: %s", reason);
@@ -163,37 +146,29 @@ write_entry(entry_t *entry, apr_pool_t *p)
     ap_log_cserror_(entry->file, entry->line, entry->module_index, entry->level, entry->status,
                     entry->has_connection ? &c : NULL, entry->server, "%s", entry->text);
     apr_pool_clear(p);
+    queued -= entry->size;
+    free(entry);
 }
 
 static void *APR_THREAD_FUNC
 write_lines(apr_thread_t *thread, void *pool)
 {
-    apr_thread_mutex_lock(mutex);
-    for (;;) {
-        entry_t *entry = first;
-        const apr_size_t lost = dropped;
-
+    for (void *entry;;) {
+        if (apr_queue_pop(queue, &entry) != APR_SUCCESS) {
+            continue; /* a spurious wake-up */
+        }
         if (entry) {
-            first = entry->next;
-            queued -= entry->size;
-            apr_thread_mutex_unlock(mutex);
             write_entry(entry, pool);
-            free(entry);
-            apr_thread_mutex_lock(mutex);
-        } else if (lost) {
-            dropped = 0;
-            apr_thread_mutex_unlock(mutex);
+        }
+        if (dropped && !queued) {
             ap_log_error(APLOG_MARK, APLOG_ERR, 0, ap_server_conf,
-                         "%" APR_SIZE_T_FMT " lines are missing: the error log was too slow", lost);
-            apr_thread_mutex_lock(mutex);
-        } else if (ending) {
-            break;
-        } else {
-            apr_thread_cond_wait(news, mutex);
+                         "%" APR_SIZE_T_FMT " lines are missing: the error log was too slow",
+                         atomic_exchange(&dropped, 0));
+        }
+        if (!entry) {
+            return NULL;
         }
     }
-    apr_thread_mutex_unlock(mutex);
-    return NULL;
 }
 
 apr_status_t
@@ -211,10 +186,7 @@ h2a_log_start(server_rec *s)
         decoy->copy.error_log = nowhere;
         ap_set_module_config(s->module_config, &h2ws_module, decoy);
     }
-    rv = apr_thread_mutex_create(&mutex, APR_THREAD_MUTEX_DEFAULT, pool);
-    if (rv == APR_SUCCESS) {
-        rv = apr_thread_cond_create(&news, pool);
-    }
+    rv = apr_queue_create(&queue, MOST_QUEUED, pool);
     if (rv == APR_SUCCESS) {
         rv = ap_thread_create(&writer, NULL, write_lines, h2a_pool_create("h2ws_line"), pool);
     }
@@ -226,10 +198,8 @@ h2a_log_join(void)
 {
     apr_status_t unused;
 
-    apr_thread_mutex_lock(mutex);
-    ending = true;
-    apr_thread_cond_signal(news);
-    apr_thread_mutex_unlock(mutex);
+    while (apr_queue_push(queue, NULL) == APR_EINTR) {
+    }
     apr_thread_join(&unused, writer);
 }
 

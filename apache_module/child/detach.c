@@ -7,17 +7,13 @@
  * marks the connection aborted. The maker then closes its own descriptor without a shutdown, stops
  * counting the connection, and clears its pool: the sure sign that it will not touch it again.
  */
-#include "base/base.h"
+#include "child/child.h"
 
 #include <ap_mpm.h>
-#include <mpm_common.h>
 
 /* The event MPM keeps its state in its own pool, yet its request hooks read and write it. */
 #define MPM_STATE_SIZE 384
-/* How many threads' MaxMemFree the one shared allocator may keep. */
-#define SHARED_BY 8
 
-static apr_pool_t *root;
 static module *event_mpm;
 static atomic_int detached;
 static _Thread_local bool detachable_backends;
@@ -27,40 +23,14 @@ h2a_detach_obstacle(void)
 {
     const char *mpm = ap_show_mpm();
 
+    event_mpm = ap_find_linked_module("event.c");
     if (strcmp(mpm, "event") != 0 && strcmp(mpm, "worker") != 0) {
         return "HTTP/2 needs the event or the worker MPM (a2enmod mpm_event)";
     }
-    if (strcmp(mpm, "event") == 0 && !ap_find_linked_module("event.c")) {
+    if (strcmp(mpm, "event") == 0 && !event_mpm) {
         return "this event MPM is not the one that httpd 2.4 ships";
     }
     return NULL;
-}
-
-/* The root is never destroyed: the MPM's pools may go after the child's, and refer to it. */
-void
-h2a_detach_child_init(apr_pool_t *pchild)
-{
-    apr_thread_mutex_t *mutex;
-    apr_allocator_t *allocator;
-
-    if (apr_pool_create_unmanaged_ex(&root, apr_pool_abort_get(pchild), NULL) != APR_SUCCESS ||
-        apr_thread_mutex_create(&mutex, APR_THREAD_MUTEX_DEFAULT, root) != APR_SUCCESS) {
-        ap_abort_on_oom();
-    }
-    allocator = apr_pool_allocator_get(root);
-    apr_allocator_mutex_set(allocator, mutex);
-    apr_allocator_max_free_set(allocator, (apr_size_t)ap_max_mem_free * SHARED_BY);
-    event_mpm = ap_find_linked_module("event.c");
-}
-
-apr_pool_t *
-h2a_pool_create(const char *tag)
-{
-    apr_pool_t *pool;
-
-    apr_pool_create(&pool, root);
-    apr_pool_tag(pool, tag);
-    return pool;
 }
 
 void
@@ -92,9 +62,7 @@ let_go(void *data)
         if (event_mpm) {
             ap_set_module_config(c->conn_config, event_mpm, apr_pcalloc(c->pool, MPM_STATE_SIZE));
         }
-        h2a_lock();
-        h2a_loop_post(conn->arrival);
-        h2a_unlock();
+        h2a_post(conn->arrival);
     }
     return APR_SUCCESS;
 }
@@ -107,7 +75,7 @@ create_connection(apr_pool_t *p, server_rec *s, apr_socket_t *socket, long id, v
     conn_rec *c;
     h2a_conn *conn;
 
-    if (!root || apr_pool_allocator_get(p) == apr_pool_allocator_get(root) ||
+    if (!h2a_root || apr_pool_allocator_get(p) == apr_pool_allocator_get(h2a_root) ||
         (!sbh && !detachable_backends)) {
         return NULL;
     }
@@ -138,7 +106,7 @@ create_connection(apr_pool_t *p, server_rec *s, apr_socket_t *socket, long id, v
     return c;
 }
 
-/* The public part of the event MPM's state comes last but for a few words, which gives its size. */
+/* `c->cs` lies near the end of the event MPM's private record, so its offset tells that size. */
 static bool
 mpm_state_fits(const conn_rec *c)
 {

@@ -2,7 +2,7 @@
  * How much one child may keep open. The MPM no longer counts what has left it, and it ends a child
  * whose accept() finds no descriptor, so some are always left over.
  */
-#include "base/base.h"
+#include "child/child.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>

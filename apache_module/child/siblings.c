@@ -2,11 +2,10 @@
  * What the children know of each other: which can take a client, and which is in a new one's way.
  * The MPM knows neither, since it counts only its own threads and connections.
  */
-#include "base/base.h"
+#include "child/child.h"
 
 #include <ap_listen.h>
 #include <ap_mpm.h>
-#include <apr_shm.h>
 #include <mpm_common.h>
 #include <unixd.h>
 
@@ -33,26 +32,14 @@ static int slot_count, most_serving, is_event;
 static apr_time_t born_at;
 static atomic_bool full;
 
-apr_status_t
+/* The key changes with the layout. */
+bool
 h2a_siblings_init(server_rec *s)
 {
-    /* Old children still write to it after a restart. The key changes with the layout. */
-    const char *key = "h2ws_siblings_1";
-    family_t **kept = ap_retained_data_get(key);
-    apr_status_t rv = APR_SUCCESS;
-    apr_size_t size;
-    apr_shm_t *shm;
-
     ap_mpm_query(AP_MPMQ_HARD_LIMIT_DAEMONS, &slot_count);
-    size = sizeof(family_t) + slot_count * sizeof(sibling_t);
-    if (!kept) {
-        kept = ap_retained_data_create(key, sizeof(*kept));
-    }
-    if (!*kept && (rv = apr_shm_create(&shm, size, NULL, s->process->pool)) == APR_SUCCESS) {
-        *kept = memset(apr_shm_baseaddr_get(shm), 0, size);
-    }
-    family = *kept;
-    return rv;
+    family =
+        h2a_shared_memory(s, "h2ws_siblings_1", sizeof(family_t) + slot_count * sizeof(sibling_t));
+    return family;
 }
 
 void
@@ -179,7 +166,7 @@ accept_unless_full(void **socket, ap_listen_rec *listener, apr_pool_t *p)
 }
 
 void
-h2a_siblings_set_full(bool is_full)
+h2a_siblings_set_full_locked(bool is_full)
 {
     const process_score *own = ap_get_scoreboard_process(own_slot());
     census_t census;

@@ -7,7 +7,7 @@
  * A master's is a duplicate of the client's socket, so that its options and addresses are the real
  * ones. A stream's is not connected.
  */
-#include "base/base.h"
+#include "child/child.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -110,7 +110,7 @@ h2a_master_init(h2a_master_loan *master, conn_rec *c, int fd)
 }
 
 void
-h2a_master_lend(h2a_master_loan *master)
+h2a_master_lend_locked(h2a_master_loan *master)
 {
     if (master->loan.lent < 0 && master->source >= 0 && !master->loan.closed) {
         lend(&master->loan, h2a_limits_duplicate(H2A_FOR_MASTER, master->source));
@@ -118,8 +118,11 @@ h2a_master_lend(h2a_master_loan *master)
 }
 
 void
-h2a_master_reclaim(h2a_master_loan *master)
+h2a_master_reclaim_locked(h2a_master_loan *master, bool for_good)
 {
+    if (for_good) {
+        master->source = -1;
+    }
     if (master->users == 0) {
         discard(H2A_FOR_MASTER, reclaim(&master->loan));
     }

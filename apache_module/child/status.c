@@ -1,8 +1,7 @@
 /* The h2ws-status handler, and what keeps mod_status true. */
-#include "base/base.h"
+#include "child/child.h"
 
 #include <ap_mpm.h>
-#include <apr_shm.h>
 #include <mpm_common.h>
 
 /* One child's figures. The counters stay when it exits, and its successor goes on from them. */
@@ -12,46 +11,24 @@ typedef struct {
     h2ws_metrics metrics;
 } slot_t;
 
-/* Outlives restarts, since old children still write to it. */
-typedef struct {
-    slot_t *slots;
-    int count;
-} board_t;
+static slot_t *slots, unlisted, *own = &unlisted;
+static int slot_count;
 
-static board_t *board;
-static slot_t unlisted, *own = &unlisted;
-
-apr_status_t
+/* The key changes with the layout. */
+bool
 h2a_status_init(server_rec *s)
 {
-    /* An upgraded module must not read the old one's layout. */
-    const char *key = "h2ws_status_" H2WS_VERSION;
-    apr_status_t rv;
-    apr_shm_t *shm;
-    int count;
-
-    board = ap_retained_data_get(key);
-    if (!board) {
-        board = ap_retained_data_create(key, sizeof(*board));
-    }
-    if (board->slots) {
-        return APR_SUCCESS;
-    }
     /* The worker MPM lets old children run on outside ServerLimit. */
-    ap_mpm_query(AP_MPMQ_HARD_LIMIT_DAEMONS, &count);
-    count = 4 * count + 64;
-    rv = apr_shm_create(&shm, count * sizeof(slot_t), NULL, s->process->pool);
-    if (rv == APR_SUCCESS) {
-        board->slots = memset(apr_shm_baseaddr_get(shm), 0, count * sizeof(slot_t));
-        board->count = count;
-    }
-    return rv;
+    ap_mpm_query(AP_MPMQ_HARD_LIMIT_DAEMONS, &slot_count);
+    slot_count = 4 * slot_count + 64;
+    slots = h2a_shared_memory(s, "h2ws_status_" H2WS_VERSION, slot_count * sizeof(slot_t));
+    return slots;
 }
 
 void
 h2a_status_child_init(void)
 {
-    for (slot_t *slot = board->slots; slot < board->slots + board->count; slot++) {
+    for (slot_t *slot = slots; slot < slots + slot_count; slot++) {
         int vacant = 0;
 
         if (atomic_compare_exchange_strong(&slot->pid, &vacant, h2a_child_pid)) {
@@ -68,8 +45,8 @@ static void
 child_status(server_rec *s, pid_t pid, ap_generation_t generation, int index,
              mpm_child_status status)
 {
-    for (int i = 0; board && status == MPM_CHILD_EXITED && i < board->count; i++) {
-        slot_t *slot = &board->slots[i];
+    for (int i = 0; slots && status == MPM_CHILD_EXITED && i < slot_count; i++) {
+        slot_t *slot = &slots[i];
         h2ws_metrics counters = {0};
 
         if (slot->pid == pid) {
@@ -103,9 +80,9 @@ correct_scoreboard(void)
     for (int i = 0; i < limit; i++) {
         process_score *child = ap_get_scoreboard_process(i);
 
-        for (int j = 0; child->pid && j < board->count; j++) {
-            if (board->slots[j].pid == child->pid) {
-                child->connections = board->slots[j].connections;
+        for (int j = 0; child->pid && j < slot_count; j++) {
+            if (slots[j].pid == child->pid) {
+                child->connections = slots[j].connections;
                 break;
             }
         }
@@ -128,8 +105,8 @@ handler(request_rec *r)
     if (r->method_number != M_GET) {
         return HTTP_METHOD_NOT_ALLOWED;
     }
-    for (int i = 0; i < board->count; i++) {
-        h2ws_metrics_add(&total, &board->slots[i].metrics, board->slots[i].pid != 0);
+    for (int i = 0; i < slot_count; i++) {
+        h2ws_metrics_add(&total, &slots[i].metrics, slots[i].pid != 0);
     }
     text = apr_palloc(r->pool, H2WS_METRICS_TEXT);
     h2ws_metrics_format(&total, text, H2WS_METRICS_TEXT);

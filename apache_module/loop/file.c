@@ -3,7 +3,7 @@
  * worker reads ahead while the stream is paused. The record is the worker's during that read, and
  * the loop's at all other times.
  */
-#include "worker/worker.h"
+#include "loop/loop.h"
 
 #include <errno.h>
 #include <sys/uio.h>
@@ -15,7 +15,7 @@
 
 struct h2a_file {
     h2a_job job;
-    h2a_task *task; /* NULL once it wants no more */
+    h2a_stream *stream; /* NULL once it wants no more */
     int fd;
     apr_off_t offset; /* of the next read */
     apr_size_t step;  /* the size of the latest read ahead */
@@ -25,20 +25,11 @@ struct h2a_file {
 };
 
 h2a_file *
-h2a_file_open(h2a_task *task, int fd, apr_off_t offset)
+h2a_file_adopt(h2a_stream *stream, const h2a_chunk *chunk)
 {
-    h2a_file *file;
-    int copy;
+    h2a_file *file = ap_malloc(sizeof(*file));
 
-    /* Its request was let start for one file, but a response of many ranges asks for each. */
-    if ((task->has_sent_file && !h2a_limits_allow_download(task->session->share.downloads)) ||
-        (copy = h2a_limits_duplicate(H2A_FOR_FILE, fd)) < 0) {
-        return NULL;
-    }
-    task->has_sent_file = true;
-    file = ap_malloc(sizeof(*file));
-    *file = (h2a_file){.task = task, .fd = copy, .offset = offset};
-    task->session->share.downloads++;
+    *file = (h2a_file){.stream = stream, .fd = chunk->fd, .offset = chunk->offset};
     return file;
 }
 
@@ -57,8 +48,8 @@ destroy(h2a_job *job)
 void
 h2a_file_close(h2a_file *file)
 {
-    file->task->session->share.downloads--;
-    file->task = NULL;
+    file->stream->session->client.share.downloads--;
+    file->stream = NULL;
     if (!file->reading) {
         h2a_workers_delegate(H2A_LANE_FILES, &file->job, destroy);
     }
@@ -70,9 +61,9 @@ resume(h2a_job *job)
     h2a_file *file = H2A_OWNER(job, h2a_file, job);
 
     file->reading = false;
-    if (file->task) {
-        h2ws_stream_pause(file->task->stream, false);
-        h2a_session_touch(file->task->session);
+    if (file->stream) {
+        h2ws_stream_pause(file->stream->handle, false);
+        h2a_connection_touch(&file->stream->session->connection);
     } else {
         h2a_workers_delegate(H2A_LANE_FILES, &file->job, destroy);
     }
@@ -89,9 +80,7 @@ read_ahead(h2a_job *job)
     file->ahead = (h2a_buffer){memory, 0, H2A_MAX(got, 0), file->step};
     file->offset += H2A_MAX(got, 0);
     file->job.run = resume;
-    h2a_lock();
-    h2a_loop_post(&file->job);
-    h2a_unlock();
+    h2a_post(&file->job);
 }
 
 /* Not every file system can tell what it has in memory, and then every read is a worker's. */

@@ -3,7 +3,7 @@
  * core filters below them: those may block, read twice for each message, and write once for each
  * record. All links share the buffers here, and own memory only for what a socket would not take.
  */
-#include "base/base.h"
+#include "loop/loop.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,8 +11,6 @@
 #include <unistd.h>
 
 #define READ_SIZE 65536
-/* Some 150 answers to KeyUpdates, behind one blocked write. */
-#define MOST_TLS_REPLIES 4096
 /* The most messages that one TLS record can hold. */
 #define MOST_TLS_MESSAGES 4096
 
@@ -30,7 +28,7 @@ input_filter(ap_filter_t *f, apr_bucket_brigade *bb, ap_input_mode_t mode, apr_r
     apr_size_t size;
 
     /* A request can reach these filters through its master, but the buffers are every client's. */
-    if (!h2a_loop_is_this_thread()) {
+    if (!h2a_on_loop) {
         return APR_ECONNABORTED;
     }
     size = H2A_MIN(undecoded.size, (apr_size_t)wanted);
@@ -65,7 +63,7 @@ collect(apr_bucket_brigade *bb, h2a_buffer *buffer)
 static apr_status_t
 output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 {
-    if (!h2a_loop_is_this_thread()) {
+    if (!h2a_on_loop) {
         return APR_ECONNABORTED;
     }
     collect(bb, &encoded);
@@ -80,11 +78,12 @@ cleanup(void *data)
     if (link->fd >= 0) {
         close(link->fd);
         link->fd = -1;
+        if (link->closed) {
+            link->closed(link->closed_data);
+        }
     }
-    h2a_quota_release(link->quota);
-    link->quota = NULL;
     h2a_buffer_drop(&link->unread, link->unread.size);
-    h2a_buffer_drop(&link->unsent, link->unsent.size);
+    h2ws_backlog_clear(&link->unsent);
     return APR_SUCCESS;
 }
 
@@ -95,6 +94,30 @@ last_filter(ap_filter_t *f)
         f = f->next;
     }
     return f;
+}
+
+static ptrdiff_t
+transmit(void *user, const void *data, size_t size)
+{
+    h2a_link *link = user;
+    ssize_t sent;
+
+    if (link->broken || (link->unsent.size && !link->watch.writable)) {
+        return link->broken ? -1 : 0;
+    }
+    link->watch.writable = false;
+    sent = send(link->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent < 0 && errno != EAGAIN) {
+        return -1;
+    }
+    if (sent > 0 || !link->unsent.size) {
+        link->deadline = h2a_loop.now + link->timeout;
+    }
+    if (sent > 0 && link->c) {
+        h2a_record_bytes(link->c, 0, sent);
+    }
+    link->written += H2A_MAX(sent, 0);
+    return H2A_MAX(sent, 0);
 }
 
 h2a_link *
@@ -112,9 +135,9 @@ h2a_link_take(conn_rec *c, apr_pool_t *p, bool filtered)
         return NULL;
     }
     apr_pool_cleanup_register(p, link, cleanup, apr_pool_cleanup_null);
-    apr_os_file_put(&link->poll.desc.f, &link->fd, APR_FOPEN_READ, p);
-    link->poll.desc_type = APR_POLL_FILE;
-    link->poll.client_data = link;
+    apr_os_file_put(&link->watch.poll.desc.f, &link->fd, APR_FOPEN_READ, p);
+    link->watch.poll.desc_type = APR_POLL_FILE;
+    link->unsent = (h2ws_backlog){.transmit = transmit, .user = link};
     apr_socket_timeout_get(socket, &timeout);
     link->timeout = timeout > 0 ? apr_time_as_msec(timeout) : APR_UINT32_MAX;
 
@@ -152,47 +175,15 @@ h2a_link_start(h2a_link *link, void *owner, void (*run)(h2a_job *))
         h2a_log_divert(link->c);
     }
     link->owner = owner;
-    link->job.run = run;
-    link->readable = true; /* a filter may hold bytes */
-    h2a_loop_defer(&link->job);
-}
-
-/* Returns how much the socket took; all of it once the link is broken. */
-static apr_size_t
-transmit(h2a_link *link, const char *data, apr_size_t size)
-{
-    ssize_t sent = link->broken ? -1 : send(link->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
-
-    link->writable = false;
-    if (sent > 0 && link->c) {
-        h2a_variables_count(link->c, 0, sent);
-    }
-    if (sent > 0 || !link->unsent.size) {
-        link->deadline = h2a_loop.now + (link->abandoned ? 5000 : link->timeout);
-        link->undelivered = INT_MAX;
-    }
-    if (sent < 0 && (link->broken || errno != EAGAIN)) {
-        link->broken = true;
-        return size;
-    }
-    return H2A_MAX(sent, 0);
+    link->watch.job.run = run;
+    link->watch.readable = true; /* a filter may hold bytes */
+    h2a_loop_defer(&link->watch.job);
 }
 
 static void
 put(h2a_link *link, const char *data, apr_size_t size)
 {
-    if (size) {
-        apr_size_t sent = link->unsent.size ? 0 : transmit(link, data, size);
-
-        h2a_buffer_append(&link->unsent, data + sent, size - sent);
-    }
-}
-
-static void
-put_encoded(h2a_link *link)
-{
-    put(link, encoded.memory, encoded.size);
-    encoded.size = 0;
+    link->broken |= h2ws_backlog_send(&link->unsent, data, size) == H2WS_CLOSED;
 }
 
 static void
@@ -209,56 +200,44 @@ encode(h2a_link *link, apr_bucket *b)
         link->broken = true;
     }
     apr_brigade_cleanup(link->bb);
-    put_encoded(link);
+    put(link, encoded.memory, encoded.size);
+    encoded.size = 0;
 }
 
-void
-h2a_link_write(h2a_link *link, const char *data, apr_size_t size)
+static bool
+is_late(h2a_link *link)
+{
+    int undelivered = 0;
+
+    if (!link->linger.started) {
+        return link->unsent.size && h2a_loop.now >= link->deadline;
+    }
+    if (h2a_loop.now < h2ws_linger_deadline(&link->linger)) {
+        return false;
+    }
+    ioctl(link->fd, TIOCOUTQ, &undelivered);
+    return h2ws_linger_check(&link->linger, h2a_loop.now, link->written, undelivered, link->shut) !=
+           H2WS_AGAIN;
+}
+
+int
+h2a_link_send(h2a_link *link, const void *data, apr_size_t size)
 {
     if (size && link->c && link->output->next) {
         encode(link, apr_bucket_transient_create(data, size, link->c->bucket_alloc));
     } else {
         put(link, data, size);
     }
-}
-
-/* A slow backend can take long over what the socket holds, and closing could cost it that. */
-static void
-check_delivery(h2a_link *link)
-{
-    int undelivered = 0;
-
-    link->check_at = h2a_loop.now + 500;
-    ioctl(link->fd, TIOCOUTQ, &undelivered);
-    if (undelivered < link->undelivered) {
-        link->deadline =
-            h2a_loop.now + (link->shut && !undelivered ? H2WS_LINGER : 5000);
-    }
-    link->undelivered = undelivered;
-}
-
-bool
-h2a_link_flush(h2a_link *link)
-{
-    h2a_buffer *unsent = &link->unsent;
-
-    if (link->abandoned && h2a_loop.now >= link->check_at) {
-        check_delivery(link);
-    }
-    if (unsent->size && (link->writable || link->broken)) {
-        h2a_buffer_drop(unsent, transmit(link, unsent->memory + unsent->start, unsent->size));
-    }
-    if (unsent->size && h2a_loop.now >= link->deadline) {
-        if (link->c) {
+    if (is_late(link)) {
+        if (link->c && link->unsent.size) {
             h2a_log(APLOG_MARK, APLOG_INFO, APR_TIMEUP, link->c, NULL, "the peer stopped reading");
         }
         link->ended = link->broken = true;
-        h2a_buffer_drop(unsent, unsent->size);
     }
-    if (unsent->size == 0) {
-        link->tls_replies = 0;
+    if (link->broken) {
+        h2ws_backlog_clear(&link->unsent);
     }
-    return unsent->size == 0;
+    return link->broken ? H2WS_CLOSED : link->unsent.size ? H2WS_AGAIN : H2WS_OK;
 }
 
 static apr_size_t
@@ -266,7 +245,7 @@ receive(h2a_link *link, apr_size_t size)
 {
     ssize_t got = recv(link->fd, received, H2A_MIN(size, READ_SIZE), MSG_DONTWAIT);
 
-    link->readable = false;
+    link->watch.readable = false;
     link->ended = got == 0 || (got < 0 && errno != EAGAIN);
     return H2A_MAX(got, 0);
 }
@@ -275,13 +254,15 @@ receive(h2a_link *link, apr_size_t size)
 static void
 put_replies(h2a_link *link)
 {
-    link->tls_replies += link->unsent.size ? encoded.size : 0;
-    if (link->tls_replies > MOST_TLS_REPLIES) {
+    const int result = h2ws_backlog_reply(&link->unsent, encoded.memory, encoded.size);
+
+    encoded.size = 0;
+    if (result == H2WS_INVALID) {
         h2a_log(APLOG_MARK, APLOG_INFO, 0, link->c, NULL,
                 "the peer left the answers to a flood of TLS messages unread");
-        link->ended = link->broken = true;
+        link->ended = true;
     }
-    put_encoded(link);
+    link->broken |= result == H2WS_INVALID || result == H2WS_CLOSED;
 }
 
 /*
@@ -319,7 +300,7 @@ decode(h2a_link *link, const char *data, apr_size_t size)
 apr_size_t
 h2a_link_read(h2a_link *link, apr_size_t size, const char **data)
 {
-    if (!link->readable || link->ended) {
+    if (!link->watch.readable || link->ended) {
         return 0;
     }
     size = receive(link, size);
@@ -342,44 +323,40 @@ h2a_link_read(h2a_link *link, apr_size_t size, const char **data)
 void
 h2a_link_wait(h2a_link *link, apr_int16_t events, uint64_t deadline)
 {
-    if (link->ended) {
+    apr_status_t rv;
+
+    if (link->ended || !h2ws_linger_discard(&link->linger, h2a_loop.now, 0)) {
         events &= ~APR_POLLIN;
     }
     if (link->unsent.size) {
         events |= APR_POLLOUT;
+    }
+    if (link->linger.started) {
+        deadline = H2A_MIN(deadline, h2ws_linger_deadline(&link->linger));
+    } else if (link->unsent.size || link->closing) {
         deadline = H2A_MIN(deadline, link->deadline);
     }
-    if (link->abandoned) {
-        deadline = H2A_MIN(deadline, link->check_at);
+    if ((rv = h2a_loop_watch(&link->watch, events, deadline)) != APR_SUCCESS) {
+        h2a_log(APLOG_MARK, APLOG_ERR, rv, link->c, NULL, "cannot poll a socket");
+        link->ended = link->broken = true;
+        h2a_loop_defer(&link->watch.job);
     }
-    if (h2a_loop.now < link->resume_at) {
-        events &= ~APR_POLLIN;
-        deadline = H2A_MIN(deadline, link->resume_at);
-    }
-    h2a_loop_watch(link, events, deadline);
 }
 
 void
 h2a_link_abandon(h2a_link *link)
 {
-    if (!link->abandoned) {
-        link->abandoned = true;
-        link->deadline = h2a_loop.now + 5000;
-        link->check_at = h2a_loop.now + 500;
-        link->undelivered = INT_MAX;
-    }
+    h2ws_linger_start(&link->linger, h2a_loop.now);
 }
 
 void
 h2a_link_discard(h2a_link *link)
 {
-    if (!link->readable || link->ended || h2a_loop.now < link->resume_at) {
-        return;
-    }
-    link->discarded += receive(link, READ_SIZE);
-    if (link->abandoned && link->discarded >= 65536) {
-        link->discarded = 0;
-        link->resume_at = h2a_loop.now + 10;
+    if (link->watch.readable && !link->ended &&
+        h2ws_linger_discard(&link->linger, h2a_loop.now, 0)) {
+        const apr_size_t size = receive(link, READ_SIZE);
+
+        h2ws_linger_discard(&link->linger, h2a_loop.now, link->linger.started ? size : 0);
     }
 }
 
@@ -404,29 +381,23 @@ h2a_link_finish(h2a_link *link, bool close_notify)
     if (!link->closing && close_notify && link->c && !link->shut) {
         encode(link, ap_bucket_eoc_create(link->c->bucket_alloc));
     }
-    flushed = h2a_link_flush(link);
+    flushed = h2a_link_send(link, NULL, 0) != H2WS_AGAIN;
     if (flushed && !(link->closing && link->shut)) {
         h2a_link_shutdown(link);
         link->deadline = h2a_loop.now + H2WS_LINGER;
-        link->undelivered = INT_MAX;
     }
     link->closing = true;
 
     /* Closing over unread input would reset the connection, and the peer could lose our last. */
     h2a_link_discard(link);
-    if (hurry || (flushed && (link->ended || h2a_loop.now >= link->deadline))) {
-        h2a_link_close(link);
+    if (hurry ||
+        (flushed && (link->ended || (!link->linger.started && h2a_loop.now >= link->deadline)))) {
+        h2a_loop_forget(&link->watch);
+        cleanup(link);
         return true;
     }
-    h2a_link_wait(link, APR_POLLIN, link->deadline);
+    h2a_link_wait(link, APR_POLLIN, H2WS_NEVER);
     return false;
-}
-
-void
-h2a_link_close(h2a_link *link)
-{
-    h2a_loop_forget(link);
-    cleanup(link);
 }
 
 void

@@ -1,250 +1,186 @@
-/* Proxied WebSockets on the loop: between a stream and a backend, or two sockets on HTTP/1.1. */
-#include "worker/worker.h"
+/* Moves a proxied WebSocket's bytes. The first four functions hide which transport its client has.
+ */
+#include "loop/loop.h"
 
-/* ---- Over HTTP/2 ---- */
+#define MOST_AT_ONCE 65536
 
-/* Returns how many bytes are dealt with. Those that have no reader any more are discarded. */
-static apr_size_t
-write_stream(h2a_task *task, const char *data, apr_size_t size)
+static ptrdiff_t
+write_stream(void *stream, const void *data, size_t size)
 {
-    ptrdiff_t taken = h2ws_stream_write(task->stream, data, size);
+    const ptrdiff_t taken = h2ws_stream_write(stream, data, size);
 
-    if (taken >= 0 || taken == H2WS_AGAIN) {
-        return H2A_MAX(taken, 0);
+    return taken == H2WS_AGAIN ? 0 : taken;
+}
+
+/* As an h2ws_driver's `send`. */
+static int
+send_client(h2a_relay *relay, const char *data, apr_size_t size)
+{
+    int result;
+
+    if (relay->client) {
+        return h2a_link_send(relay->client, data, size);
     }
-    h2a_link_abandon(task->backend);
-    return size;
+    result = h2ws_backlog_send(&relay->held, data, size);
+    return h2ws_stream_closed(relay->stream) ? H2WS_CLOSED : result;
+}
+
+/* As h2ws_stream_peek(): any end says that the backend is to be closed. */
+static ptrdiff_t
+read_client(h2a_relay *relay, const char **data)
+{
+    h2a_link *client = relay->client;
+    ptrdiff_t size;
+
+    if (!client) {
+        size = h2ws_stream_peek(relay->stream, (const uint8_t **)data);
+        return H2A_MIN(size, MOST_AT_ONCE);
+    }
+    if ((size = (ptrdiff_t)h2a_link_read(client, MOST_AT_ONCE, data))) {
+        return size;
+    }
+    if (client->ended && relay->half_close) {
+        h2a_link_shutdown(relay->backend);
+    }
+    return H2WS_AGAIN;
 }
 
 static void
-to_client(h2a_task *task)
+end_client(h2a_relay *relay)
 {
-    h2a_link *backend = task->backend;
-    h2a_buffer *held = &task->held;
-    apr_size_t size, taken;
+    if (relay->stream) {
+        h2ws_stream_end(relay->stream, NULL, 0);
+    } else if (relay->half_close) {
+        h2a_link_shutdown(relay->client);
+    }
+}
+
+/* When mod_proxy would end it. For a stream, the engine says so through read_client(). */
+static bool
+links_are_done(const h2a_relay *relay)
+{
+    const h2a_link *client = relay->client, *backend = relay->backend;
+
+    return client && ((client->ended && (backend->ended || client->broken || !relay->half_close)) ||
+                      (backend->ended && (backend->broken || !relay->half_close)));
+}
+
+/* False while the client takes no more. */
+static bool
+downstream(h2a_relay *relay)
+{
+    h2a_link *backend = relay->backend;
+    int result = send_client(relay, NULL, 0);
+    apr_size_t size = MOST_AT_ONCE;
     const char *data;
 
-    if (held->size) {
-        h2a_buffer_drop(held, write_stream(task, held->memory + held->start, held->size));
-    }
-    if (h2ws_stream_closed(task->stream)) {
-        h2a_link_abandon(backend);
-    }
-    if (backend->abandoned) {
-        h2a_link_discard(backend);
-    } else if (!held->size && backend->readable) {
+    if (result == H2WS_OK && !backend->linger.started && backend->watch.readable) {
         /* Without room, a little is read all the same: only a short write earns an event. */
-        size = h2ws_stream_info(task->stream, H2WS_INFO_ROOM);
-        size = h2a_link_read(backend, H2A_MAX(size, 4096), &data);
-        if (size) {
-            taken = write_stream(task, data, size);
-            h2a_buffer_append(held, data + taken, size - taken);
-            task->silent_since = h2a_loop.now;
+        if (relay->stream) {
+            size = H2A_MAX(h2ws_stream_info(relay->stream, H2WS_INFO_ROOM), 4096);
+        }
+        if ((size = h2a_link_read(backend, size, &data))) {
+            result = send_client(relay, data, size);
+            relay->silent_since = h2a_loop.now;
         }
     }
-    if (!held->size && backend->ended && !task->answered) {
-        task->answered = true;
-        h2ws_stream_end(task->stream, NULL, 0);
+    if (result == H2WS_CLOSED || backend->linger.started) {
+        h2a_link_abandon(backend);
+        h2a_link_discard(backend);
     }
+    if (result != H2WS_AGAIN && backend->ended) {
+        end_client(relay);
+    }
+    return result != H2WS_AGAIN;
 }
 
-static void
-to_backend(h2a_task *task)
+/* False while the backend takes no more. */
+static bool
+upstream(h2a_relay *relay)
 {
-    while (h2a_link_flush(task->backend)) {
-        const uint8_t *data;
-        ptrdiff_t size = h2ws_stream_peek(task->stream, &data);
-
-        if (size < 0) {
-            task->input_over = size != H2WS_AGAIN;
-            return;
-        }
-        size = H2A_MIN(size, 65536);
-        h2a_link_write(task->backend, (const char *)data, size);
-        h2ws_stream_consume(task->stream, size);
-        task->silent_since = h2a_loop.now;
-    }
-}
-
-static void
-run_backend(h2a_job *job)
-{
-    h2a_task *task = H2A_OWNER(job, h2a_link, job)->owner;
-
-    h2a_session_touch(task->session);
-    h2a_tunnel_relay(task);
-}
-
-void
-h2a_tunnel_relay(h2a_task *task)
-{
-    h2a_link *backend = task->backend;
-    uint64_t deadline;
-
-    if (!task->relaying) {
-        task->relaying = true;
-        task->silent_since = h2a_loop.now;
-        h2a_link_start(backend, task, run_backend);
-    }
-    if (!task->input_over) {
-        to_client(task);
-        to_backend(task);
-    }
-    deadline = task->silent_since + backend->timeout;
-    if (!task->input_over && h2a_loop.now >= deadline) {
-        h2a_log(APLOG_MARK, APLOG_INFO, APR_TIMEUP, task->session->c, task->session->server,
-                "closing a silent WebSocket; see ProxyTimeout and H2WSPing");
-        h2ws_stream_time_out(task->stream);
-        task->input_over = true;
-    }
-    if (!task->input_over && h2a_loop.phase != H2A_STOPPING) {
-        h2a_link_wait(backend, task->held.size ? 0 : APR_POLLIN, deadline);
-        return;
-    }
-    h2a_buffer_drop(&task->held, task->held.size);
-    h2ws_stream_end(task->stream, NULL, 0);
-    h2a_link_abandon(backend);
-    if (h2a_link_finish(backend, true)) {
-        h2a_task_finish(task);
-    }
-}
-
-/* ---- Over HTTP/1.1, as mod_proxy would relay it ---- */
-
-typedef struct {
-    h2a_job job;
-    request_rec *r;
-    h2a_link *client, *backend;
-    uint64_t silent_since, timeout, drain_at;
-    bool half_close;
-    bool over;
-} pair_t;
-
-static ap_filter_rec_t *hold_handle;
-
-/* Keeps the request, and so its log line, until the connection's pool goes. */
-static apr_status_t
-hold_filter(ap_filter_t *f, apr_bucket_brigade *bb)
-{
-    if (bb && !APR_BRIGADE_EMPTY(bb) && AP_BUCKET_IS_EOR(APR_BRIGADE_FIRST(bb))) {
-        apr_bucket *eor = APR_BRIGADE_FIRST(bb);
-
-        APR_BUCKET_REMOVE(eor);
-    }
-    return APR_SUCCESS;
-}
-
-static void
-forward(pair_t *pair, h2a_link *from, h2a_link *to)
-{
+    int result = h2a_link_send(relay->backend, NULL, 0);
+    ptrdiff_t size = H2WS_AGAIN;
     const char *data;
-    apr_size_t size;
 
-    if (!h2a_link_flush(to)) {
-        return;
+    while (result != H2WS_AGAIN && (size = read_client(relay, &data)) > 0) {
+        result = h2a_link_send(relay->backend, data, size);
+        relay->silent_since = h2a_loop.now;
+        if (relay->stream) {
+            h2ws_stream_consume(relay->stream, size);
+        }
     }
-    if (from->abandoned) {
-        h2a_link_discard(from);
-        return;
-    }
-    size = h2a_link_read(from, APR_SIZE_MAX, &data);
-    if (size) {
-        h2a_link_write(to, data, size);
-        pair->silent_since = h2a_loop.now;
-    }
-    if (from->ended && !to->unsent.size && pair->half_close) {
-        h2a_link_shutdown(to);
-    }
+    relay->over = size < 0 && size != H2WS_AGAIN;
+    return result != H2WS_AGAIN;
 }
 
-/* The loop does not follow these frames, so a drain can only close the connection. */
+/* The loop does not follow a link's frames, so a drain can only close it. */
 static uint64_t
-pair_deadline(pair_t *pair)
+deadline_of(h2a_relay *relay)
 {
-    const int drain = h2a_config(pair->r->per_dir_config, H2A_DRAIN);
-
-    if (h2a_loop.phase == H2A_DRAINING && drain && pair->drain_at == H2WS_NEVER) {
-        pair->drain_at = h2a_loop.now + ap_random_pick(0, drain);
+    if (h2a_loop.phase == H2A_DRAINING && relay->drain && relay->drain_at == H2WS_NEVER) {
+        relay->drain_at = h2a_loop.now + ap_random_pick(0, relay->drain);
     }
-    return H2A_MIN(pair->silent_since + pair->timeout, pair->drain_at);
+    return H2A_MIN(relay->silent_since + relay->backend->timeout, relay->drain_at);
 }
 
+/* Sets `over`, or waits for the next turn. */
 static void
-destroy_pair(h2a_job *job)
+take_turn(h2a_relay *relay)
 {
-    conn_rec *c = H2A_OWNER(job, pair_t, job)->r->connection;
+    const bool client_takes = downstream(relay), backend_takes = upstream(relay);
+    const uint64_t deadline = deadline_of(relay);
 
-    h2a_worker_bind(c);
-    ap_set_core_module_config(c->conn_config, h2a_socket_create(c, true));
-    h2a_detach_destroy(c);
+    if (!relay->over && h2a_loop.now >= deadline && relay->stream) {
+        h2a_log(APLOG_MARK, APLOG_INFO, APR_TIMEUP, relay->owner->c, relay->owner->server,
+                "closing a silent WebSocket; see ProxyTimeout and H2WSPing");
+        /* Only a client that takes no output cannot be given an orderly end. */
+        (h2ws_stream_info(relay->stream, H2WS_INFO_UNSENT)
+             ? h2ws_stream_time_out
+             : h2ws_stream_note_timeout)(relay->stream);
+    }
+    relay->over |=
+        links_are_done(relay) || h2a_loop.now >= deadline || h2a_loop.phase == H2A_STOPPING;
+    if (relay->over) {
+        return;
+    }
+    /* Lingering may just have given up on the backend, which then raises no event. */
+    if (client_takes && relay->backend->ended) {
+        end_client(relay);
+    }
+    h2a_link_wait(relay->backend, client_takes ? APR_POLLIN : 0, deadline);
+    if (relay->client) {
+        h2a_link_wait(relay->client, backend_takes ? APR_POLLIN : 0, H2WS_NEVER);
+    }
 }
 
-static void
-run_pair(h2a_job *job)
+bool
+h2a_relay_run(h2a_relay *relay)
 {
-    pair_t *pair = H2A_OWNER(job, h2a_link, job)->owner;
-    h2a_link *client = pair->client, *backend = pair->backend;
-    uint64_t deadline;
     bool closed;
 
-    if (!pair->over) {
-        forward(pair, client, backend);
-        forward(pair, backend, client);
-        if (client->broken) {
-            h2a_link_abandon(backend);
-        }
-        deadline = pair_deadline(pair);
-        pair->over = (pair->half_close ? client->ended && backend->ended
-                                       : client->ended || backend->ended) ||
-                     (client->broken && client->ended) || (backend->broken && backend->ended) ||
-                     h2a_loop.now >= deadline || h2a_loop.phase == H2A_STOPPING;
-        if (!pair->over) {
-            h2a_link_wait(client, backend->unsent.size ? 0 : APR_POLLIN, deadline);
-            h2a_link_wait(backend, client->unsent.size ? 0 : APR_POLLIN, H2WS_NEVER);
-            return;
-        }
+    if (!relay->over) {
+        take_turn(relay);
     }
-    h2a_link_abandon(backend);
-    closed = h2a_link_finish(backend, true);
-    if (h2a_link_finish(client, true) && closed) {
-        h2a_workers_delegate(H2A_LANE_WEBSOCKET, &pair->job, destroy_pair);
+    if (!relay->over) {
+        return false;
     }
-}
-
-static void
-arrive(h2a_job *job)
-{
-    pair_t *pair = H2A_OWNER(job, pair_t, job);
-
-    pair->silent_since = h2a_loop.now;
-    h2a_link_start(pair->client, pair, run_pair);
-    h2a_link_start(pair->backend, pair, run_pair);
+    if (relay->stream) {
+        h2ws_backlog_clear(&relay->held);
+        end_client(relay);
+    }
+    h2a_link_abandon(relay->backend);
+    closed = h2a_link_finish(relay->backend, true);
+    return (!relay->client || h2a_link_finish(relay->client, true)) && closed;
 }
 
 void
-h2a_tunnel_http1(request_rec *r, h2a_link *backend)
+h2a_relay_start(h2a_relay *relay, void *owner, void (*run)(h2a_job *))
 {
-    conn_rec *c = r->connection;
-    h2a_link *client = c->aborted ? NULL : h2a_link_take(c, c->pool, true);
-    pair_t *pair = apr_pcalloc(c->pool, sizeof(*pair));
-
-    c->keepalive = AP_CONN_CLOSE;
-    if (!client) {
-        return;
+    relay->held = (h2ws_backlog){.transmit = write_stream, .user = relay->stream};
+    relay->silent_since = h2a_loop.now;
+    relay->drain_at = H2WS_NEVER;
+    h2a_link_start(relay->backend, owner, run);
+    if (relay->client) {
+        h2a_link_start(relay->client, owner, run);
     }
-    ap_add_output_filter_handle(hold_handle, NULL, NULL, c);
-    pair->job.run = arrive;
-    pair->r = r;
-    pair->client = client;
-    pair->backend = backend;
-    pair->timeout = client->timeout = backend->timeout = H2A_MAX(client->timeout, backend->timeout);
-    pair->drain_at = H2WS_NEVER;
-    pair->half_close = !apr_table_get(r->subprocess_env, "proxy-nohalfclose");
-    h2a_detach_client(c, &pair->job);
-}
-
-void
-h2a_tunnel_hooks(void)
-{
-    hold_handle = ap_register_output_filter("H2WS_HOLD", hold_filter, NULL, AP_FTYPE_NETWORK);
 }

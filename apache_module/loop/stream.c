@@ -1,184 +1,155 @@
-/* The loop's side of the hand-over that task.h describes. */
-#include "worker/worker.h"
+/* The loop's side of the hand-over that worker.h describes. */
+#include "loop/loop.h"
 
 #include <unistd.h>
 
 static void
 on_post(h2a_job *job)
 {
-    h2a_task *task = H2A_OWNER(job, h2a_task, shared.post);
+    h2a_stream *stream = H2A_OWNER(job, h2a_stream, task.shared.post);
 
-    h2a_session_touch(task->session);
-    h2a_task_update(task);
+    h2a_connection_touch(&stream->session->connection);
+    h2a_stream_update(stream);
 }
 
 void
-h2a_task_open(h2a_session *session, h2ws_stream *stream, const h2ws_head *head)
+h2a_stream_open(h2a_session *session, h2ws_stream *handle, const h2ws_head *head)
 {
-    h2a_task *task = ap_malloc(sizeof(*task));
+    h2a_stream *stream = ap_malloc(sizeof(*stream));
+    h2a_client *client = &session->client;
+    const bool has_input = head->has_body || head->websocket;
 
-    *task = (h2a_task){
+    *stream = (h2a_stream){
+        .task = {.client = client,
+                 .head = head,
+                 .arrived = apr_time_now(),
+                 .id = h2ws_stream_info(handle, H2WS_INFO_ID),
+                 .buffer_limit = h2a_config(client->server->lookup_defaults, H2A_STREAM_MEMORY),
+                 .references = 1,
+                 .shared = {.work.run = h2a_request_run,
+                            .post.run = on_post,
+                            .input_status = has_input ? APR_EAGAIN : APR_EOF,
+                            .trailers = h2ws_stream_trailers(handle),
+                            .blocked_on = -1,
+                            .notify = -1}},
         .session = session,
-        .head = head,
-        .arrived = apr_time_now(),
+        .handle = handle,
         .queued_at = h2a_loop.now,
-        .references = 1,
-        .id = h2ws_stream_info(stream, H2WS_INFO_ID),
-        .buffer_limit = h2a_config(session->server->lookup_defaults, H2A_STREAM_MEMORY),
-        .stream = stream,
-        .input_over = !head->has_body && !head->websocket,
-        .shared = {.work.run = h2a_request_run,
-                   .post.run = on_post,
-                   .trailers = h2ws_stream_trailers(stream),
-                   .blocked_on = -1,
-                   .notify = -1},
+        .input_over = !has_input,
     };
-    task->shared.input_status = task->input_over ? APR_EOF : APR_EAGAIN;
-    session->references++;
-    session->queue_due = H2A_MIN(session->queue_due, task->queued_at + session->stream_timeout);
-    h2ws_stream_set_user(stream, task);
+    client->references++;
+    session->queue_due = H2A_MIN(session->queue_due, h2a_loop.now + session->stream_timeout);
+    h2ws_stream_set_user(handle, stream);
     h2a_lock();
-    h2a_workers_submit(&session->share, &task->shared.work);
+    h2a_workers_submit_locked(&client->share, &stream->task.shared.work);
     h2a_unlock();
 }
 
-/* With the lock. True if the worker has anything new. */
+/* True if the worker has anything new. */
 static bool
-pass_input(h2a_task *task)
+pass_input_locked(h2a_stream *stream)
 {
-    h2a_buffer *input = &task->shared.input;
+    h2a_buffer *input = &stream->task.shared.input;
     bool news = false;
 
-    if (task->head->websocket && !task->upgraded) {
+    if (stream->task.head->websocket && !stream->upgraded) {
         return false;
     }
     /* Now, since a worker that has a declared length does not read on to the end. */
-    task->shared.trailers = h2ws_stream_trailers(task->stream);
-    while (!task->input_over && input->size < task->buffer_limit) {
+    stream->task.shared.trailers = h2ws_stream_trailers(stream->handle);
+    while (!stream->input_over && input->size < stream->task.buffer_limit) {
         const uint8_t *data;
-        ptrdiff_t size = h2ws_stream_peek(task->stream, &data);
+        ptrdiff_t size = h2ws_stream_peek(stream->handle, &data);
 
         if (size == H2WS_AGAIN) {
             break;
         }
         news = true;
         if (size < 0) {
-            task->input_over = true;
-            task->shared.input_status = size == H2WS_END ? APR_EOF : APR_ECONNABORTED;
+            stream->input_over = true;
+            stream->task.shared.input_status = size == H2WS_END ? APR_EOF : APR_ECONNABORTED;
         } else {
-            size = H2A_MIN(size, 2 * (ptrdiff_t)task->buffer_limit);
+            size = H2A_MIN(size, 2 * (ptrdiff_t)stream->task.buffer_limit);
             h2a_buffer_append(input, data, size);
-            h2ws_stream_consume(task->stream, size);
+            h2ws_stream_consume(stream->handle, size);
         }
     }
     return news;
 }
 
-/* With the lock: frees the worker from whatever it waits for, or the task from the queue. */
+/* Frees the worker from whatever it waits for, or the task from the queue. */
 static void
-cut(h2a_task *task)
+cut_locked(h2a_stream *stream)
 {
-    task->shared.cut = true;
-    if (task->shared.work.next && !task->shared.done) {
-        h2a_workers_withdraw(&task->session->share, &task->shared.work);
-        task->shared.done = true;
+    stream->task.shared.cut = true;
+    if (h2a_job_is_queued(&stream->task.shared.work) && !stream->task.shared.done) {
+        h2a_workers_withdraw_locked(&stream->session->client.share, &stream->task.shared.work);
+        stream->task.shared.done = true;
     }
-    if (task->shared.blocked_on >= 0) {
-        shutdown(task->shared.blocked_on, SHUT_RD);
+    if (stream->task.shared.blocked_on >= 0) {
+        shutdown(stream->task.shared.blocked_on, SHUT_RD);
     }
 }
 
 static bool
-is_cut(const h2a_task *task)
+is_cut(const h2a_stream *stream)
 {
-    const h2ws_cause cause = h2ws_stream_info(task->stream, H2WS_INFO_CAUSE);
+    const h2ws_cause cause = h2ws_stream_info(stream->handle, H2WS_INFO_CAUSE);
 
-    return task->overruled || task->unheard ||
+    return stream->overruled || stream->unheard ||
            (cause != H2WS_CAUSE_NONE && cause != H2WS_CAUSE_COMPLETE);
 }
 
 /* Trades with the worker, and says whether it is done. */
 static bool
-exchange(h2a_task *task, h2a_chunks *fresh, h2a_ending *ending)
+exchange(h2a_stream *stream, h2a_chunks *fresh, h2a_ending *ending)
 {
     bool news, done, dropped;
 
     h2a_lock();
-    done = task->shared.done;
-    news = !(done && task->backend) && pass_input(task);
-    if (!task->shared.cut && is_cut(task)) {
-        cut(task);
+    done = stream->task.shared.done;
+    news = !(done && stream->task.backend) && pass_input_locked(stream);
+    if (!stream->task.shared.cut && is_cut(stream)) {
+        cut_locked(stream);
         news = true;
-        done = task->shared.done;
+        done = stream->task.shared.done;
     }
-    if (news && task->shared.notify >= 0) {
+    if (news && stream->task.shared.notify >= 0) {
         /* It fails only if the pipe is full of earlier notices. */
-        (void)!write(task->shared.notify, "", 1);
+        (void)!write(stream->task.shared.notify, "", 1);
     }
-    dropped = h2a_loan_is_closed(&task->session->master.loan);
-    *ending = task->shared.ending;
-    if (!task->sending.first || ending->known) {
-        news |= task->shared.output.weight >= task->buffer_limit;
-        h2a_chunks_move(fresh, &task->shared.output);
+    dropped = h2a_loan_is_closed(&stream->session->client.master.loan);
+    *ending = stream->task.shared.ending;
+    if (!stream->sending.first || ending->known) {
+        news |= stream->task.shared.output.weight >= stream->task.buffer_limit;
+        h2a_chunks_move(fresh, &stream->task.shared.output);
     }
-    if (news) {
-        h2a_wake(task->shared.waiter);
+    if (news && stream->task.shared.waiter) {
+        apr_thread_cond_signal(stream->task.shared.waiter);
     }
     h2a_unlock();
-    task->session->any_done |= done;
+    stream->session->any_done |= done;
     if (dropped) {
-        h2a_session_drop(task->session);
+        h2a_connection_drop(&stream->session->connection);
     }
     return done;
 }
 
-static void
-release(h2a_task *task)
-{
-    if (--task->references == 0) {
-        h2a_session_release(task->session);
-        free(task->shared.input.memory);
-        free(task);
-    }
-}
-
-/* On a worker, since logging and the cleanups of other modules may block. */
-static void
-destroy_pool(h2a_job *job)
-{
-    h2a_task *task = H2A_OWNER(job, h2a_task, shared.work);
-
-    h2a_worker_bind(task->c);
-    apr_pool_destroy(task->c->pool);
-    h2a_lock();
-    task->session->share.unlogged--;
-    task->session->master.users--;
-    h2a_master_reclaim(&task->session->master);
-    h2a_unlock();
-    release(task);
-}
-
 /* Has the request logged and destroyed, if it ever ran. */
 static void
-retire(h2a_task *task)
+retire(h2a_stream *stream)
 {
-    if (task->retired || !task->c) {
+    if (stream->retired || !stream->task.c) {
         return;
     }
-    if (task->r) {
-        h2a_variables_record(task);
+    if (stream->task.r) {
+        h2a_record_stream(stream);
     }
-    if (task->waiting) {
+    if (stream->waiting) {
         h2a_limits_uncount(H2A_FOR_RESPONSE);
     }
-    task->retired = true;
-    task->references++;
-    task->shared.work.run = destroy_pool;
-    h2a_lock();
-    task->session->share.unlogged++;
-    task->session->master.users++;
-    h2a_workers_chore(task->upgraded ? H2A_LANE_WEBSOCKET : H2A_LANE_POOLS, &task->shared.work);
-    h2a_unlock();
+    stream->retired = true;
+    h2a_task_retire(&stream->task, stream->upgraded ? H2A_LANE_WEBSOCKET : H2A_LANE_POOLS);
 }
 
 /*
@@ -186,112 +157,134 @@ retire(h2a_task *task)
  * But its pool may hold any descriptor, so past their share, those that need no file go early.
  */
 static void
-await_client(h2a_task *task)
+await_client(h2a_stream *stream)
 {
-    if (task->waiting || task->retired || !task->answered || task->own_file) {
+    if (stream->waiting || stream->retired || !stream->answered || stream->task.own_file) {
         return;
     }
-    task->waiting = true;
-    if (!h2a_limits_count(H2A_FOR_RESPONSE) && !h2a_chunks_have_file(&task->sending)) {
-        retire(task);
+    stream->waiting = true;
+    if (!h2a_limits_count(H2A_FOR_RESPONSE) && !h2a_response_needs_file(stream)) {
+        retire(stream);
+    }
+}
+
+static void
+finish(h2a_stream *stream)
+{
+    retire(stream);
+    h2ws_stream_release(stream->handle);
+    h2a_connection_touch(&stream->session->connection);
+    h2a_response_drop(stream);
+    h2a_lock();
+    h2a_job_remove(&stream->task.shared.post);
+    h2a_unlock();
+    h2a_task_release(&stream->task);
+}
+
+static void
+on_backend(h2a_job *job)
+{
+    h2a_stream *stream = H2A_LINK_OWNER(job);
+
+    on_post(&stream->task.shared.post);
+}
+
+static void
+relay(h2a_stream *stream)
+{
+    if (!stream->relay) {
+        stream->relay = apr_palloc(stream->task.c->pool, sizeof(*stream->relay));
+        *stream->relay = (h2a_relay){stream->task.backend, .stream = stream->handle,
+                                     .owner = stream->task.client};
+        h2a_relay_start(stream->relay, stream, on_backend);
+    }
+    if (h2a_relay_run(stream->relay)) {
+        finish(stream);
     }
 }
 
 void
-h2a_task_update(h2a_task *task)
+h2a_stream_update(h2a_stream *stream)
 {
     h2a_chunks fresh = {0};
     h2a_ending ending;
     bool done;
 
-    if (task->relaying) {
-        h2a_tunnel_relay(task);
+    if (stream->relay) {
+        relay(stream);
         return;
     }
-    if (h2ws_stream_closed(task->stream)) {
-        h2a_chunks_drop(&task->sending);
-    } else if (task->head->websocket) {
-        h2a_response_write(task);
+    if (h2ws_stream_closed(stream->handle)) {
+        h2a_response_drop(stream);
+    } else if (stream->task.head->websocket) {
+        h2a_response_write(stream);
     }
-    done = exchange(task, &fresh, &ending);
+    done = exchange(stream, &fresh, &ending);
     if (ending.known && ending.timed_out) {
-        h2ws_stream_note_timeout(task->stream);
+        h2ws_stream_note_timeout(stream->handle);
     }
-    h2a_response_offer(task, &fresh, &ending);
-    if (task->head->websocket) {
-        h2a_response_write(task);
+    h2a_response_offer(stream, &fresh, &ending);
+    if (stream->task.head->websocket) {
+        h2a_response_write(stream);
     }
-    if (done && task->backend && task->upgraded) {
-        h2a_tunnel_relay(task);
+    if (done && stream->task.backend && stream->upgraded) {
+        relay(stream);
         return;
     }
-    if (ending.known && !task->answered) {
-        h2a_response_end(task, &ending);
+    if (ending.known && !stream->answered) {
+        h2a_response_end(stream, &ending);
     }
-    /* A stream whose request has ended closes with its response; any other, when released. */
-    if (done && (h2ws_stream_closed(task->stream) ||
-                 (task->answered && !task->sending.first && !task->input_over))) {
-        h2a_task_finish(task);
+    /* If the client is still sending, the stream does not close until it is released. */
+    if (done && (h2ws_stream_closed(stream->handle) ||
+                 (stream->answered && !stream->sending.first && !stream->input_over))) {
+        finish(stream);
     } else if (done) {
-        await_client(task);
+        await_client(stream);
     }
 }
 
-void
-h2a_task_finish(h2a_task *task)
-{
-    retire(task);
-    h2ws_stream_release(task->stream);
-    h2a_session_touch(task->session);
-    h2a_chunks_drop(&task->sending);
-    h2a_lock();
-    h2a_ring_remove(&task->shared.post);
-    h2a_unlock();
-    release(task);
-}
-
-/* A request that only waits for its connection's earlier ones is not late. With the lock. */
+/* A request that only waits for its connection's earlier ones is not late. */
 static uint64_t
-queue_deadline(const h2a_task *task)
+queue_deadline_locked(const h2a_stream *stream)
 {
-    const h2a_share *share = &task->session->share;
+    const h2a_share *share = &stream->session->client.share;
     const uint64_t since = h2a_limits_allow_download(share->downloads)
-                               ? H2A_MAX(task->queued_at, share->started_at)
+                               ? H2A_MAX(stream->queued_at, share->started_at)
                                : h2a_loop.now;
 
-    return since + task->session->stream_timeout;
+    return since + stream->session->stream_timeout;
 }
 
 /* The first of the queue, taken out of it if it is late. */
-static h2a_task *
+static h2a_stream *
 take_late(h2a_session *session)
 {
-    h2a_task *task = NULL;
+    h2a_stream *stream = NULL;
     h2a_job *first;
 
     h2a_lock();
-    first = h2a_ring_first(&session->share.waiting);
+    first = h2a_jobs_first(&session->client.share.waiting);
     session->queue_due =
-        first ? queue_deadline(H2A_OWNER(first, h2a_task, shared.work)) : H2WS_NEVER;
+        first ? queue_deadline_locked(H2A_OWNER(first, h2a_stream, task.shared.work)) : H2WS_NEVER;
     if (first && session->queue_due <= h2a_loop.now) {
-        task = H2A_OWNER(first, h2a_task, shared.work);
-        cut(task);
-        h2a_loop_post(&task->shared.post);
+        stream = H2A_OWNER(first, h2a_stream, task.shared.work);
+        cut_locked(stream);
+        h2a_post_locked(&stream->task.shared.post);
     }
     h2a_unlock();
-    return task;
+    return stream;
 }
 
 void
-h2a_task_expire_queue(h2a_session *session)
+h2a_streams_expire(h2a_session *session)
 {
     int count = 0;
 
-    for (h2a_task *task; (task = take_late(session)); count++) {
-        h2a_response_overrule(task, HTTP_SERVICE_UNAVAILABLE);
+    for (h2a_stream *stream; (stream = take_late(session)); count++) {
+        h2a_response_overrule(stream, HTTP_SERVICE_UNAVAILABLE);
     }
     if (count) {
-        h2a_log(APLOG_MARK, APLOG_ERR, 0, session->c, session->server,
+        h2a_log(APLOG_MARK, APLOG_ERR, 0, session->client.c, session->client.server,
                 "sent 503 to %d requests that found no worker within %d ms: raise H2MaxWorkers",
                 count, session->stream_timeout);
     }

@@ -1,8 +1,7 @@
 /* The life of a child process, which lasts until the connections that left its MPM have ended. */
-#include "base/base.h"
+#include "mpm/mpm.h"
 
 #include <signal.h>
-#include <unistd.h>
 
 #include <ap_mpm.h>
 #include <mpm_common.h>
@@ -12,8 +11,6 @@
 #define SECONDS_WITHOUT_SUCCESSOR 3
 /* How long a child that has given way has to exit, before the next oldest gives way too. */
 #define SECONDS_TO_EXIT 2
-
-pid_t h2a_child_pid;
 
 static bool enabled, started;
 static ap_generation_t generation;
@@ -107,10 +104,9 @@ child_init(apr_pool_t *pchild, server_rec *s)
     if (!enabled) {
         return;
     }
-    h2a_child_pid = getpid();
     main_thread = pthread_self();
     ap_mpm_query(AP_MPMQ_GENERATION, &generation);
-    h2a_detach_child_init(pchild);
+    h2a_process_init(pchild);
     h2a_status_child_init();
     h2a_limits_child_init(s);
     h2a_siblings_child_init();
@@ -145,7 +141,6 @@ static int
 post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec *s)
 {
     const char *obstacle = h2a_detach_obstacle();
-    apr_status_t rv;
 
     if (ap_state_query(AP_SQ_MAIN_STATE) == AP_SQ_MS_CREATE_PRE_CONFIG) {
         return OK;
@@ -156,15 +151,11 @@ post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec *
                      ap_show_mpm(), obstacle);
         enabled = false;
     }
-    if ((rv = h2a_status_init(s)) != APR_SUCCESS || (rv = h2a_siblings_init(s)) != APR_SUCCESS) {
-        ap_log_error(APLOG_MARK, APLOG_CRIT, rv, s, "cannot create shared memory for mod_h2ws");
-        return HTTP_INTERNAL_SERVER_ERROR;
-    }
-    return OK;
+    return h2a_status_init(s) && h2a_siblings_init(s) ? OK : HTTP_INTERNAL_SERVER_ERROR;
 }
 
 void
-h2a_child_hooks(void)
+h2a_life_hooks(void)
 {
     ap_hook_check_config(check_config, NULL, NULL, APR_HOOK_FIRST);
     ap_hook_post_config(post_config, NULL, NULL, APR_HOOK_MIDDLE);

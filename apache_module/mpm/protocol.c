@@ -1,5 +1,5 @@
 /* Chooses HTTP/2 for a connection, by ALPN or by prior knowledge. */
-#include "base/base.h"
+#include "mpm/mpm.h"
 
 #include <http_ssl.h>
 
@@ -149,8 +149,8 @@ process_connection(conn_rec *c)
     return DECLINED;
 }
 
-static void
-register_hooks(apr_pool_t *p)
+void
+h2a_protocol_hooks(void)
 {
     ap_hook_protocol_propose(protocol_propose, NULL, NULL, APR_HOOK_MIDDLE);
     ap_hook_protocol_switch(protocol_switch, NULL, NULL, APR_HOOK_MIDDLE);
@@ -159,26 +159,4 @@ register_hooks(apr_pool_t *p)
     ap_hook_process_connection(process_connection, NULL, NULL, APR_HOOK_LAST);
     preface_handle =
         ap_register_input_filter(H2A_PREFACE_FILTER, preface_filter, NULL, AP_FTYPE_CONNECTION);
-    h2a_config_hooks();
-    h2a_log_hooks();
-    h2a_siblings_hooks();
-    h2a_quota_hooks();
-    h2a_child_hooks();
-    h2a_detach_hooks();
-    h2a_link_hooks();
-    h2a_request_hooks();
-    h2a_input_hooks();
-    h2a_output_hooks();
-    h2a_proxy_hooks();
-    h2a_tunnel_hooks();
-    h2a_variables_hooks();
-    h2a_status_hooks();
 }
-
-module h2ws_module = {
-    STANDARD20_MODULE_STUFF,
-    .create_dir_config = h2a_config_create,
-    .merge_dir_config = h2a_config_merge,
-    .cmds = h2a_commands,
-    .register_hooks = register_hooks,
-};

@@ -6,7 +6,7 @@
  * instead: it reads the headers, releases the backend, which is taken at that moment, and ends the
  * response, which is then sent as the 101 that it was.
  */
-#include "worker/worker.h"
+#include "proxy/proxy.h"
 
 #include <dlfcn.h>
 
@@ -76,7 +76,7 @@ before_scheme_handler(request_rec *r, proxy_worker *worker, proxy_server_conf *c
                         !apr_table_get(r->subprocess_env, "force-proxy-request-1.0");
     if (conn->task) {
         h2a_lock();
-        h2a_worker_blocks();
+        h2a_worker_blocks_locked();
         h2a_unlock();
     }
     h2a_quota_leave(r); /* of an earlier try */
@@ -116,7 +116,7 @@ take_backend(void *data)
     exchange->origin->keepalive = AP_CONN_CLOSE;
     exchange->backend = h2a_link_take(exchange->origin, pool, conn != NULL);
     if (exchange->backend) {
-        exchange->backend->quota = h2a_quota_keep(exchange->r);
+        h2a_quota_keep(exchange->r, exchange->backend);
     }
     if (exchange->backend && conn) {
         conn->kept = true;
@@ -175,7 +175,7 @@ upgrade_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     ap_send_interim_response(r, 1);
     r->input_filters = r->proto_input_filters = c->input_filters;
     if (!task) {
-        h2a_tunnel_http1(r, exchange->backend);
+        h2a_http1_relay(r, exchange->backend);
     }
     r->output_filters = r->proto_output_filters = c->output_filters;
     return APR_SUCCESS;

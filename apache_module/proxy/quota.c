@@ -2,33 +2,32 @@
  * A proxy worker's `max`. mod_proxy counts the connections in its pool, which a relayed WebSocket
  * has left. So for a worker that may upgrade, they are all counted again here.
  */
-#include "worker/worker.h"
+#include "proxy/proxy.h"
 
-#include <apr_thread_cond.h>
 #include <mod_proxy.h>
 
 /* How often a waiting request looks whether its stream has been reset. */
 #define CHECK_INTERVAL apr_time_from_msec(200)
 
-struct h2a_quota {
+typedef struct {
     const proxy_worker *worker;
     int most, used;
     apr_thread_mutex_t *mutex;
     apr_thread_cond_t *vacancy;
-};
+} quota_t;
 
 static apr_hash_t *quotas; /* by the worker's address */
 
 static void
 add_quota(apr_pool_t *p, const proxy_worker *worker)
 {
-    h2a_quota *quota;
+    quota_t *quota;
 
     if (worker->s->hmax <= 0 || apr_hash_get(quotas, &worker, sizeof(void *))) {
         return;
     }
     quota = apr_palloc(p, sizeof(*quota));
-    *quota = (h2a_quota){.worker = worker, .most = worker->s->hmax};
+    *quota = (quota_t){.worker = worker, .most = worker->s->hmax};
     if (apr_thread_mutex_create(&quota->mutex, APR_THREAD_MUTEX_DEFAULT, p) != APR_SUCCESS ||
         apr_thread_cond_create(&quota->vacancy, p) != APR_SUCCESS) {
         ap_abort_on_oom();
@@ -60,9 +59,11 @@ check_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec 
     return OK;
 }
 
-void
-h2a_quota_release(h2a_quota *quota)
+static void
+vacate(void *data)
 {
+    quota_t *quota = data;
+
     if (quota) {
         apr_thread_mutex_lock(quota->mutex);
         quota->used--;
@@ -71,23 +72,23 @@ h2a_quota_release(h2a_quota *quota)
     }
 }
 
-h2a_quota *
-h2a_quota_keep(request_rec *r)
+void
+h2a_quota_keep(request_rec *r, h2a_link *backend)
 {
-    h2a_quota *quota = ap_get_module_config(r->request_config, &h2ws_module);
-
+    backend->closed = vacate;
+    backend->closed_data = ap_get_module_config(r->request_config, &h2ws_module);
     ap_set_module_config(r->request_config, &h2ws_module, NULL);
-    return quota;
 }
 
 void
 h2a_quota_leave(request_rec *r)
 {
-    h2a_quota_release(h2a_quota_keep(r));
+    vacate(ap_get_module_config(r->request_config, &h2ws_module));
+    ap_set_module_config(r->request_config, &h2ws_module, NULL);
 }
 
 static bool
-take_place(h2a_quota *quota, apr_interval_time_t patience)
+take_place(quota_t *quota, apr_interval_time_t patience)
 {
     bool taken;
 
@@ -104,7 +105,7 @@ take_place(h2a_quota *quota, apr_interval_time_t patience)
 int
 h2a_quota_enter(request_rec *r, const struct proxy_worker *worker)
 {
-    h2a_quota *quota = apr_hash_get(quotas, &worker, sizeof(void *));
+    quota_t *quota = apr_hash_get(quotas, &worker, sizeof(void *));
     h2a_task *task = h2a_task_get(r->connection);
     apr_interval_time_t left;
     apr_time_t end;

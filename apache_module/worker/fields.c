@@ -64,7 +64,7 @@ fits(apr_pool_t *p, const h2ws_head *head, size_t limit)
 int
 h2a_fields_read(request_rec *r, const h2ws_head *head, apr_table_t *table)
 {
-    const server_rec *limits = h2a_task_get(r->connection)->session->server;
+    const server_rec *limits = h2a_task_get(r->connection)->client->server;
 
     if (head->authority.size) {
         apr_table_addn(table, "Host", apr_pstrdup(r->pool, head->authority.data));

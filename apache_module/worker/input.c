@@ -164,7 +164,7 @@ get_pollfd(conn_rec *c, apr_pollfd_t *pfd, apr_interval_time_t *timeout)
         apr_file_putc(0, write_end);
         h2a_lock();
         apr_os_file_get(&task->shared.notify, write_end);
-        h2a_worker_blocks();
+        h2a_worker_blocks_locked();
         h2a_unlock();
     }
     pfd->desc_type = APR_POLL_FILE;

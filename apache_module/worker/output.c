@@ -63,9 +63,9 @@ stage_head(output_t *out, char *text)
         .fields = apr_array_make(task->c->pool, 10, sizeof(h2ws_field)),
         .relayed = task->backend != NULL,
         .timeout = h2a_request_timeout(r->server, r->per_dir_config),
-        .ping = h2a_config(r->per_dir_config, H2A_PING),
-        .drain = h2a_config(r->per_dir_config, H2A_DRAIN),
-        .max_message = h2a_config(r->per_dir_config, H2A_MAX_MESSAGE),
+        .rules = {.ping = h2a_config(r->per_dir_config, H2A_PING),
+                  .drain = h2a_config(r->per_dir_config, H2A_DRAIN),
+                  .max_message = h2a_config(r->per_dir_config, H2A_MAX_MESSAGE)},
     };
     if (head->status == HTTP_FORBIDDEN && needs_http1(task->r)) {
         h2a_task_fail(task, H2WS_HTTP_1_1_REQUIRED);
@@ -84,7 +84,7 @@ stage_head(output_t *out, char *text)
         }
     }
     out->responded = !ap_is_HTTP_INFO(head->status) || head->status == HTTP_SWITCHING_PROTOCOLS;
-    h2a_task_stage(task, 0, NULL)->head = head;
+    h2a_task_stage(task, 0)->head = head;
 }
 
 /* Returns how many of the bytes belong to a head. */
@@ -93,7 +93,7 @@ read_head(output_t *out, const char *data, apr_size_t size)
 {
     struct ap_varbuf *text = &out->text;
     const int setting =
-        h2a_config(out->task->session->server->lookup_defaults, H2A_MAX_HEADER_BLOCK);
+        h2a_config(out->task->client->server->lookup_defaults, H2A_MAX_HEADER_BLOCK);
     const apr_size_t longest = setting ? setting : LONGEST_HEAD;
     apr_size_t used = 0, line = out->line;
     const char *newline;
@@ -147,7 +147,6 @@ stage_file(h2a_task *task, apr_bucket *b, apr_file_t *file)
     apr_size_t size = H2A_MIN(b->length, SMALL_FILE);
     const char *name;
     h2a_chunk *chunk;
-    h2a_file *later;
     apr_os_file_t fd;
     ssize_t got;
 
@@ -157,11 +156,10 @@ stage_file(h2a_task *task, apr_bucket *b, apr_file_t *file)
         task->own_file = file;
     }
     if (b->length > size && may_read_later(task, r, name) &&
-        (later = h2a_file_open(task, fd, b->start))) {
-        h2a_task_stage(task, 0, later)->size = (apr_off_t)b->length;
+        h2a_task_stage_file(task, fd, b->start, (apr_off_t)b->length)) {
         return APR_SUCCESS;
     }
-    chunk = h2a_task_stage(task, size, NULL);
+    chunk = h2a_task_stage(task, size);
     got = pread(fd, chunk->data, size, b->start);
     chunk->size = H2A_MAX(got, 0);
     if (got <= 0) {
@@ -192,7 +190,7 @@ stage_bytes(output_t *out, apr_bucket *b)
     }
     if (out->responded) {
         used = H2A_MIN(size, task->buffer_limit);
-        memcpy(h2a_task_stage(task, used, NULL)->data, data, used);
+        memcpy(h2a_task_stage(task, used)->data, data, used);
     } else {
         used = read_head(out, data, size);
     }

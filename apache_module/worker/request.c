@@ -13,12 +13,12 @@ static conn_rec *
 create_connection(h2a_task *task)
 {
     static atomic_uint count;
-    const conn_rec *master = task->session->c;
+    const conn_rec *master = task->client->c;
     apr_pool_t *pool = h2a_pool_create("h2ws_stream");
     conn_rec *c = apr_pcalloc(pool, sizeof(*c));
     h2a_conn *conn = apr_palloc(pool, sizeof(*conn));
 
-    c->master = task->session->c;
+    c->master = task->client->c;
     c->pool = pool;
     c->bucket_alloc = apr_bucket_alloc_create(pool);
     c->conn_config = ap_create_conn_config(pool);
@@ -120,7 +120,7 @@ set_timeout(const request_rec *r)
 static int
 read_request(request_rec *r, const h2a_task *task)
 {
-    const server_rec *limits = task->session->server;
+    const server_rec *limits = task->client->server;
     int status;
 
     r->request_time = task->arrived;

@@ -18,9 +18,10 @@
 /* A connection whose log lines are this far behind starts no request. */
 #define MOST_UNLOGGED 1024
 
-typedef struct {
-    h2a_job idle;
-    h2a_waiter waiter;
+typedef struct worker_t {
+    APR_RING_ENTRY(worker_t) link; /* in `idle`, if `resting` */
+    bool resting;
+    apr_thread_cond_t *called;
     apr_pool_t *pool;
     apr_thread_t *thread;
     uint64_t counted_in; /* the tick in which it counts as running, or 0 */
@@ -33,18 +34,20 @@ static apr_threadattr_t *attributes;
 static apr_interval_time_t idle_limit;
 static int least, most, most_threads, parallel;
 
-/* Under the lock. */
+/* Under the lock, which all the static functions here need but bury() and work(). */
 static struct lane {
-    h2a_job chores;
+    h2a_jobs chores;
     int running, most;
 } lanes[H2A_LANES];
-static h2a_job turns, idle;
+static APR_RING_HEAD(shares, h2a_share) turns;
+static APR_RING_HEAD(workers, worker_t) idle;
 static int threads, busy, running, starting;
 static uint64_t tick = 1;
 static worker_t *exited; /* joined by the next one to exit */
-static h2a_waiter *joiner;
+static apr_thread_cond_t *one_exited;
+static bool ending;
 
-/* What is left is for one request of each connection. */
+/* The last eighth of the pool is kept for connections that run no request yet. */
 static bool
 is_full(void)
 {
@@ -58,7 +61,7 @@ count_busy(int change)
 
     busy += change;
     if (is_full() != was_full) {
-        h2a_siblings_set_full(!was_full);
+        h2a_siblings_set_full_locked(!was_full);
     }
 }
 
@@ -89,7 +92,7 @@ static struct lane *
 next_lane(void)
 {
     for (struct lane *lane = lanes; lane < lanes + H2A_LANES; lane++) {
-        if (h2a_ring_first(&lane->chores) && lane->running < lane->most) {
+        if (h2a_jobs_first(&lane->chores) && lane->running < lane->most) {
             return lane;
         }
     }
@@ -100,13 +103,12 @@ static h2a_share *
 next_share(void)
 {
     /* As on HTTP/1.1, a log that takes no more lines stops requests once it holds all threads. */
-    if (h2a_ring_first(&lanes[H2A_LANE_POOLS].chores)) {
+    if (h2a_jobs_first(&lanes[H2A_LANE_POOLS].chores)) {
         return NULL;
     }
-    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a ring has no NULL in it. */
-    for (h2a_job *turn = turns.next; busy < most && turn != &turns; turn = turn->next) {
-        h2a_share *share = H2A_OWNER(turn, h2a_share, turn);
-
+    for (h2a_share *share = APR_RING_FIRST(&turns);
+         busy < most && share != APR_RING_SENTINEL(&turns, h2a_share, turn);
+         share = APR_RING_NEXT(share, turn)) {
         if (may_start(share)) {
             return share;
         }
@@ -115,31 +117,33 @@ next_share(void)
 }
 
 bool
-h2a_workers_backlog(void)
+h2a_workers_backlog_locked(void)
 {
     return next_lane() || next_share();
 }
 
 void
-h2a_workers_submit(h2a_share *share, h2a_job *request)
+h2a_workers_submit_locked(h2a_share *share, h2a_job *request)
 {
-    h2a_ring_append(&share->waiting, request);
-    h2a_ring_append(&turns, &share->turn);
+    if (!h2a_jobs_first(&share->waiting)) {
+        APR_RING_INSERT_TAIL(&turns, share, h2a_share, turn);
+    }
+    h2a_jobs_append(&share->waiting, request);
 }
 
 void
-h2a_workers_withdraw(h2a_share *share, h2a_job *request)
+h2a_workers_withdraw_locked(h2a_share *share, h2a_job *request)
 {
-    h2a_ring_remove(request);
-    if (!h2a_ring_first(&share->waiting)) {
-        h2a_ring_remove(&share->turn);
+    h2a_job_remove(request);
+    if (!h2a_jobs_first(&share->waiting)) {
+        APR_RING_REMOVE(share, turn);
     }
 }
 
 void
-h2a_workers_chore(h2a_lane lane, h2a_job *chore)
+h2a_workers_chore_locked(h2a_lane lane, h2a_job *chore)
 {
-    h2a_ring_append(&lanes[lane].chores, chore);
+    h2a_jobs_append(&lanes[lane].chores, chore);
 }
 
 void
@@ -147,7 +151,7 @@ h2a_workers_delegate(h2a_lane lane, h2a_job *chore, void (*run)(h2a_job *))
 {
     chore->run = run;
     h2a_lock();
-    h2a_workers_chore(lane, chore);
+    h2a_workers_chore_locked(lane, chore);
     h2a_unlock();
 }
 
@@ -162,8 +166,9 @@ spawn(void)
     apr_status_t rv;
 
     worker->pool = pool;
-    sem_init(&worker->waiter.semaphore, 0, 0);
-    rv = ap_thread_create(&worker->thread, attributes, work, worker, pool);
+    if ((rv = apr_thread_cond_create(&worker->called, pool)) == APR_SUCCESS) {
+        rv = ap_thread_create(&worker->thread, attributes, work, worker, pool);
+    }
     if (rv == APR_SUCCESS) {
         threads++;
         starting++;
@@ -179,26 +184,33 @@ spawn(void)
     failing = rv != APR_SUCCESS;
 }
 
+/* The latest to rest has the warmest cache, and taking it lets the others expire. */
+static bool
+call_idle(void)
+{
+    worker_t *worker = APR_RING_LAST(&idle);
+
+    if (APR_RING_EMPTY(&idle, worker_t, link)) {
+        return false;
+    }
+    APR_RING_REMOVE(worker, link);
+    worker->resting = false;
+    apr_thread_cond_signal(worker->called);
+    starting++;
+    return true;
+}
+
 static void
 start_another(void)
 {
-    if (running + starting >= parallel || !h2a_workers_backlog()) {
-        return;
-    }
-    if (h2a_ring_first(&idle)) {
-        /* The latest to rest has the warmest cache, and lets the others expire. */
-        worker_t *worker = H2A_OWNER(idle.prev, worker_t, idle);
-
-        h2a_ring_remove(&worker->idle);
-        h2a_wake(&worker->waiter);
-        starting++;
-    } else if (threads < most_threads) {
+    if (running + starting < parallel && h2a_workers_backlog_locked() && !call_idle() &&
+        threads < most_threads) {
         spawn();
     }
 }
 
 void
-h2a_workers_dispatch(uint64_t now)
+h2a_workers_dispatch_locked(uint64_t now)
 {
     static atomic_long logged;
 
@@ -207,7 +219,8 @@ h2a_workers_dispatch(uint64_t now)
         running = 0;
     }
     start_another();
-    if (is_full() && h2a_ring_first(&turns) && !next_share() && h2a_log_is_due(&logged)) {
+    if (is_full() && !APR_RING_EMPTY(&turns, h2a_share, turn) && !next_share() &&
+        h2a_log_is_due(&logged)) {
         h2a_log(APLOG_MARK, APLOG_WARNING, 0, NULL, NULL,
                 "requests wait, as %d of this child's %d workers are busy: raise H2MaxWorkers",
                 busy, most);
@@ -222,20 +235,20 @@ stop_counting(void)
 }
 
 void
-h2a_worker_blocks(void)
+h2a_worker_blocks_locked(void)
 {
     stop_counting();
     start_another();
 }
 
 bool
-h2a_worker_wait(h2a_waiter **slot, apr_interval_time_t timeout)
+h2a_worker_wait_locked(apr_thread_cond_t **slot, apr_interval_time_t timeout)
 {
     bool woken;
 
-    h2a_worker_blocks();
-    *slot = &self->waiter;
-    woken = h2a_wait(&self->waiter, timeout);
+    h2a_worker_blocks_locked();
+    *slot = self->called;
+    woken = h2a_wait_locked(self->called, timeout);
     *slot = NULL;
     return woken;
 }
@@ -266,30 +279,28 @@ run_next(void)
     h2a_job *job;
 
     if (lane) {
-        job = lane->chores.next;
-        h2a_ring_remove(job);
         lane->running++;
-        run(job);
+        run(h2a_jobs_take(&lane->chores));
         lane->running--;
-        h2a_loop_nudge();
+        h2a_nudge_locked();
         return true;
     }
     share = next_share();
     if (!share) {
         return false;
     }
-    job = share->waiting.next;
-    h2a_ring_remove(&share->turn);
-    h2a_ring_append(&turns, &share->turn);
-    h2a_workers_withdraw(share, job);
+    job = APR_RING_FIRST(&share->waiting);
+    APR_RING_REMOVE(share, turn);
+    APR_RING_INSERT_TAIL(&turns, share, h2a_share, turn);
+    h2a_workers_withdraw_locked(share, job);
     share->running++;
     share->started_at = tick;
     count_busy(1);
-    h2a_task_start(job);
+    h2a_task_start_locked(job);
     run(job);
     count_busy(-1);
     share->running--;
-    h2a_task_done(job);
+    h2a_task_done_locked(job);
     return true;
 }
 
@@ -298,18 +309,17 @@ static bool
 rest(void)
 {
     h2a_socket_worker_rests();
-    h2a_ring_append(&idle, &self->idle);
-    while (!joiner) {
-        if (h2a_wait(&self->waiter, idle_limit) && !self->idle.next) {
-            starting--;
-            return true;
-        }
-        if (threads > least) {
-            break;
-        }
+    APR_RING_INSERT_TAIL(&idle, self, worker_t, link);
+    self->resting = true;
+    while (self->resting && !ending &&
+           (h2a_wait_locked(self->called, idle_limit) || threads <= least)) {
     }
-    h2a_ring_remove(&self->idle);
-    return false;
+    if (self->resting) {
+        APR_RING_REMOVE(self, link);
+        return false;
+    }
+    starting--;
+    return true;
 }
 
 static void
@@ -319,7 +329,6 @@ bury(worker_t *worker)
 
     if (worker) {
         apr_thread_join(&unused, worker->thread);
-        sem_destroy(&worker->waiter.semaphore);
         apr_pool_destroy(worker->pool);
     }
 }
@@ -337,7 +346,7 @@ work(apr_thread_t *thread, void *data)
     previous = exited;
     exited = self;
     threads--;
-    h2a_wake(joiner);
+    apr_thread_cond_signal(one_exited);
     h2a_unlock();
     bury(previous);
     apr_thread_exit(thread, APR_SUCCESS);
@@ -347,43 +356,40 @@ work(apr_thread_t *thread, void *data)
 apr_status_t
 h2a_workers_init(server_rec *s)
 {
-    apr_status_t rv = apr_threadattr_create(&attributes, h2a_pool_create("h2ws_workers"));
+    apr_pool_t *pool = h2a_pool_create("h2ws_workers");
+    apr_status_t rv = apr_threadattr_create(&attributes, pool);
     const int idle_setting = h2a_config(s->lookup_defaults, H2A_WORKER_IDLE);
 
     least = h2a_config(s->lookup_defaults, H2A_MIN_WORKERS);
     most = h2a_config(s->lookup_defaults, H2A_MAX_WORKERS);
     idle_limit = idle_setting ? apr_time_from_msec(idle_setting) : DEFAULT_IDLE;
     parallel = (int)H2A_MAX(1, sysconf(_SC_NPROCESSORS_ONLN) / 2);
-    h2a_ring_init(&turns);
-    h2a_ring_init(&idle);
+    APR_RING_INIT(&turns, h2a_share, turn);
+    APR_RING_INIT(&idle, worker_t, link);
     lanes[H2A_LANE_FILES].most = H2A_MAX(most / 4, H2A_BASIC_SHARE);
     lanes[H2A_LANE_POOLS].most = most;
     lanes[H2A_LANE_WEBSOCKET].most = WEBSOCKET_THREADS;
     most_threads = most;
     for (struct lane *lane = lanes; lane < lanes + H2A_LANES; lane++) {
-        h2a_ring_init(&lane->chores);
+        h2a_jobs_init(&lane->chores);
         most_threads += lane->most;
     }
 
     if (rv == APR_SUCCESS && ap_thread_stacksize) {
         rv = apr_threadattr_stacksize_set(attributes, ap_thread_stacksize);
     }
-    return rv;
+    return rv == APR_SUCCESS ? apr_thread_cond_create(&one_exited, pool) : rv;
 }
 
 void
 h2a_workers_join(void)
 {
-    static h2a_waiter waiter;
-
-    sem_init(&waiter.semaphore, 0, 0);
     h2a_lock();
-    joiner = &waiter;
-    for (h2a_job *job = idle.next; job != &idle; job = job->next) {
-        h2a_wake(&H2A_OWNER(job, worker_t, idle)->waiter);
-    }
+    ending = true;
     while (threads) {
-        h2a_wait(&waiter, -1);
+        if (!call_idle()) {
+            h2a_wait_locked(one_exited, -1);
+        }
     }
     h2a_unlock();
     bury(exited);

@@ -375,7 +375,10 @@ hw_websocket_explain(const h2ws_stream *s, h2ws_cause cause, const char **reason
     const h2ws_relay *r = &s->ws->relay;
     hw_party host = s->ws->endpoint ? HW_BY_ENGINE : HW_BY_HOST;
 
-    if (r->closer == HW_BY_RELAY) {
+    if (s->life.timed_out) {
+        *reason = h2ws_cause_name(H2WS_CAUSE_TIMEOUT);
+        *party = HW_BY_ENGINE;
+    } else if (r->closer == HW_BY_RELAY) {
         *reason = r->close_code == HW_WS_GOING_AWAY ? "ws_drain"
                   : r->close_code == HW_WS_TOO_BIG  ? "ws_too_big"
                                                     : "ws_error";

@@ -1,0 +1,107 @@
+/* An HTTP/2 connection on the loop, whatever its streams are for. */
+#include "loop/loop.h"
+
+/* Output is gathered in whole TLS records. */
+#define LEAST_BATCH 16384
+#define MOST_BATCH 262144
+
+static uint64_t
+now(void *user)
+{
+    return h2a_loop.now;
+}
+
+static void
+log_line(void *user, h2ws_log_level level, const char *line)
+{
+    static const int levels[] = {APLOG_DEBUG, APLOG_INFO, APLOG_WARNING, APLOG_ERR};
+    const h2a_connection *connection = user;
+
+    h2a_log(APLOG_MARK, levels[level], 0, connection->link->c, connection->server, "%s", line);
+}
+
+static int
+send_output(void *user, const void *data, size_t size)
+{
+    return h2a_link_send(((h2a_connection *)user)->link, data, size);
+}
+
+void
+h2a_connection_start(h2a_connection *connection, h2ws_role role)
+{
+    static h2ws_system system = {.now = now, .log = log_line};
+
+    system.metrics = h2a_status_metrics();
+    connection->driver.send = send_output;
+    connection->driver.first_batch = LEAST_BATCH;
+    connection->engine = h2ws_conn_new(role, &system, connection);
+    if (!connection->engine) {
+        ap_abort_on_oom();
+    }
+}
+
+static void
+follow_phase(h2a_connection *connection)
+{
+    if (connection->phase == h2a_loop.phase) {
+        return;
+    }
+    connection->phase = h2a_loop.phase;
+    if (connection->phase == H2A_STOPPING) {
+        h2ws_conn_abort(connection->engine, H2WS_NO_ERROR);
+    } else {
+        h2ws_conn_shutdown(connection->engine, connection->phase == H2A_DRAINING);
+    }
+}
+
+bool
+h2a_connection_drive(h2a_connection *connection)
+{
+    static char buffer[MOST_BATCH];
+    h2ws_conn *engine = connection->engine;
+    const char *data;
+    const apr_size_t size = h2a_link_read(connection->link, APR_SIZE_MAX, &data);
+
+    if (size) {
+        h2ws_conn_feed(engine, data, size);
+    }
+    follow_phase(connection);
+    connection->has_more =
+        h2ws_conn_drive(engine, &connection->driver, buffer, sizeof(buffer)) == H2WS_MORE;
+    if (!connection->link->ended && connection->phase != H2A_STOPPING &&
+        !h2ws_conn_finished(engine)) {
+        return true;
+    }
+    h2ws_conn_lost(engine);
+    h2ws_conn_drive(engine, &connection->driver, NULL, 0);
+    h2ws_conn_free(engine);
+    connection->engine = NULL;
+    return false;
+}
+
+void
+h2a_connection_wait(h2a_connection *connection, uint64_t deadline)
+{
+    /* Its streams asked for this turn again, but all that they did has been dealt with. */
+    h2a_job_remove(&connection->link->watch.job);
+    h2a_link_wait(connection->link, connection->has_more ? APR_POLLIN | APR_POLLOUT : APR_POLLIN,
+                  H2A_MIN(h2ws_conn_deadline(connection->engine), deadline));
+}
+
+void
+h2a_connection_touch(h2a_connection *connection)
+{
+    if (connection->engine) {
+        h2a_loop_defer(&connection->link->watch.job);
+    }
+}
+
+/* As on the host alone, the peer gets not another byte. */
+void
+h2a_connection_drop(h2a_connection *connection)
+{
+    if (connection->engine) {
+        h2ws_conn_abort(connection->engine, H2WS_NO_ERROR);
+        connection->link->ended = connection->link->broken = true;
+    }
+}

@@ -1,0 +1,208 @@
+/*
+ * The loop's thread. Nothing on it may block: it leaves the error log to h2a_log(), the disk and
+ * the end of a pool to a worker. The few functions here that other threads call say so.
+ */
+#ifndef H2A_LOOP_H
+#define H2A_LOOP_H
+
+#include "worker/worker.h"
+
+#include "h2ws_loop.h"
+#include "h2ws_relay.h"
+
+#define H2A_PREFACE_FILTER "H2WS_PREFACE"
+
+/* ---- loop.c ---- */
+
+typedef enum {
+    H2A_RUNNING,
+    H2A_RETIRING, /* this child ends when its connections have; the server goes on */
+    H2A_DRAINING, /* the same, for a graceful restart or stop */
+    H2A_STOPPING
+} h2a_phase;
+
+extern struct h2a_loop_state {
+    uint64_t now; /* monotonic milliseconds, as of this turn */
+    h2a_phase phase;
+    apr_thread_t *thread;
+} h2a_loop;
+
+/* A descriptor and a timer, and the job that either runs. */
+typedef struct h2a_watch {
+    APR_RING_ENTRY(h2a_watch) all;
+    h2a_job job;
+    apr_pollfd_t poll;
+    uint64_t due;
+    apr_size_t timer; /* its place in the heap, or 0 */
+    bool readable, writable;
+} h2a_watch;
+
+/* From other threads. The third moves on to a later phase, and runs every watch's job. */
+apr_status_t h2a_loop_start(void);
+void h2a_loop_join(void);
+void h2a_loop_enter(h2a_phase phase);
+/* Runs a job later in this turn. */
+void h2a_loop_defer(h2a_job *job);
+/* Runs the job when one of `events` occurs, at `deadline` or earlier, or in a new phase. */
+apr_status_t h2a_loop_watch(h2a_watch *watch, apr_int16_t events, uint64_t deadline);
+void h2a_loop_forget(h2a_watch *watch);
+
+/* ---- link.c ---- */
+
+/* A socket on the loop, with the connection filters (TLS) above it. */
+struct h2a_link {
+    h2a_watch watch;
+    void *owner;
+    void (*closed)(void *data); /* optional, and called on any thread */
+    void *closed_data;
+
+    int fd; /* -1 once closed */
+    conn_rec *c;
+    ap_filter_t *input, *output;
+    apr_bucket_brigade *bb;
+    h2a_buffer unread;
+    h2ws_backlog unsent;
+    h2ws_linger linger;
+    uint64_t written;
+    uint64_t timeout;  /* the socket's, in milliseconds */
+    uint64_t deadline; /* for a blocked write, or for the peer to close */
+    bool ended;        /* nothing more can be read */
+    bool broken;       /* nothing more can be written */
+    bool closing, shut;
+};
+
+#define H2A_LINK_OWNER(run_job) (H2A_OWNER(run_job, h2a_link, watch.job)->owner)
+
+/*
+ * From the thread that has `c`: takes over its socket, and what was read ahead from it. With
+ * `filtered`, its filters stay in use. The link lives in `p`. NULL if there is no descriptor left.
+ */
+h2a_link *h2a_link_take(conn_rec *c, apr_pool_t *p, bool filtered);
+void h2a_link_start(h2a_link *link, void *owner, void (*run)(h2a_job *));
+/* What one read of up to `size` bytes brings, which TLS may exceed. Valid until the next call. */
+apr_size_t h2a_link_read(h2a_link *link, apr_size_t size, const char **data);
+/* As an h2ws_driver's `send`. */
+int h2a_link_send(h2a_link *link, const void *data, apr_size_t size);
+/* Like h2a_loop_watch(), and also waits for unsent bytes. */
+void h2a_link_wait(h2a_link *link, apr_int16_t events, uint64_t deadline);
+/* For a backend whose client has left: h2ws_linger times it from now on. */
+void h2a_link_abandon(h2a_link *link);
+/* In place of a read. */
+void h2a_link_discard(h2a_link *link);
+void h2a_link_shutdown(h2a_link *link);
+/* Flushes, lingers and closes; call it from the link's job until it is true. */
+bool h2a_link_finish(h2a_link *link, bool close_notify);
+void h2a_link_hooks(void);
+
+/* ---- connection.c ---- */
+
+/* The engine on a link, in either role. */
+typedef struct {
+    h2a_link *link;
+    const server_rec *server; /* for the log */
+    h2ws_conn *engine;        /* NULL once its part is over */
+    h2ws_driver driver;
+    h2a_phase phase;
+    bool has_more; /* output that has to wait for the next turn */
+} h2a_connection;
+
+/* Set the first two members, and the driver's `handle` and `fill`. It is the engine's `user`. */
+void h2a_connection_start(h2a_connection *connection, h2ws_role role);
+/* One turn. False if it was the engine's last, and then every stream has had its CLOSED event. */
+bool h2a_connection_drive(h2a_connection *connection);
+void h2a_connection_wait(h2a_connection *connection, uint64_t deadline);
+/* Call after acting on a stream. */
+void h2a_connection_touch(h2a_connection *connection);
+/* Ends it at once, for a module that has closed or aborted the connection. */
+void h2a_connection_drop(h2a_connection *connection);
+
+/* ---- relay.c, http1.c ---- */
+
+/* A proxied WebSocket. Its client is a stream or, on HTTP/1.1, a link. */
+typedef struct {
+    h2a_link *backend, *client;
+    h2ws_stream *stream;
+    const h2a_client *owner; /* of the stream */
+    h2ws_backlog held;       /* for the stream */
+    uint64_t silent_since, drain_at;
+    uint32_t drain;  /* for a link: the engine drains a stream */
+    bool half_close; /* a link's end is passed on, and the other way stays open */
+    bool over;
+} h2a_relay;
+
+/* `run` becomes the job of its links, and calls the second until that says that both are closed. */
+void h2a_relay_start(h2a_relay *relay, void *owner, void (*run)(h2a_job *));
+bool h2a_relay_run(h2a_relay *relay);
+
+/* From the MPM's thread, after the 101: takes an HTTP/1.1 client to the loop. */
+void h2a_http1_relay(request_rec *r, h2a_link *backend);
+void h2a_http1_hooks(void);
+
+/* ---- session.c, stream.c: the server role ---- */
+
+/* It lives in the pool of its conn_rec until its link and its tasks are gone. */
+typedef struct {
+    h2a_connection connection; /* first, so that the engine's `user` is both */
+    h2a_client client;
+    h2ws_text first_line; /* of the preface, if it was read before the link was taken */
+    uint64_t queue_due;   /* when to look for requests that have waited too long for a worker */
+    int stream_timeout;   /* in milliseconds */
+    h2ws_error refusal;
+    bool any_done; /* a request has left its worker since the last turn */
+} h2a_session;
+
+/* From the MPM's thread. Unless `refusal` is H2WS_NO_ERROR, the client gets only that GOAWAY. */
+void h2a_session_open(conn_rec *c, h2ws_error refusal, h2ws_text first_line);
+
+/* A task, with the part of it that no worker sees. */
+typedef struct {
+    h2a_task task; /* first, since h2a_task_release() frees the whole */
+    h2a_session *session;
+    h2ws_stream *handle;
+    h2a_relay *relay;
+    h2a_chunks sending;
+    uint64_t queued_at;
+    int overruled;   /* the status that was sent in place of the handler's, or 0 */
+    bool answered;   /* the engine has the whole response, or wants no more of it */
+    bool upgraded;   /* it has the 101 */
+    bool input_over; /* it has no more input */
+    bool unheard;    /* output came that the stream could not take */
+    bool waiting;    /* the request is done, and counts as H2A_FOR_RESPONSE */
+    bool retired;    /* its pool has gone to a worker, to be destroyed */
+} h2a_stream;
+
+void h2a_stream_open(h2a_session *session, h2ws_stream *handle, const h2ws_head *head);
+void h2a_stream_update(h2a_stream *stream);
+/* Answers 503 to the requests that have waited too long for a worker, and sets `queue_due`. */
+void h2a_streams_expire(h2a_session *session);
+
+/* ---- response.c: tells the engine what the worker has sent ---- */
+
+void h2a_response_offer(h2a_stream *stream, h2a_chunks *fresh, const h2a_ending *ending);
+/* For a WebSocket request, whose answer cannot be offered. */
+void h2a_response_write(h2a_stream *stream);
+void h2a_response_end(h2a_stream *stream, const h2a_ending *ending);
+/* An h2ws_driver's `fill`. */
+size_t h2a_response_fill(void *user, const h2ws_gap *gap);
+/* Answers in the handler's place. False if a response has begun. */
+bool h2a_response_overrule(h2a_stream *stream, int status);
+bool h2a_response_needs_file(const h2a_stream *stream);
+void h2a_response_drop(h2a_stream *stream);
+
+/* ---- file.c ---- */
+
+/* Takes over the chunk's descriptor. */
+h2a_file *h2a_file_adopt(h2a_stream *stream, const h2a_chunk *chunk);
+/* After APR_EAGAIN the stream may be paused: it is resumed when the bytes have come. */
+apr_status_t h2a_file_read(h2a_file *file, uint8_t *data, apr_size_t *size);
+void h2a_file_close(h2a_file *file);
+
+/* ---- record.c ---- */
+
+/* Once the worker is done: records for the access log how the stream went. */
+void h2a_record_stream(h2a_stream *stream);
+/* Counts bytes for mod_logio, if it is loaded. */
+void h2a_record_bytes(conn_rec *c, apr_off_t in, apr_off_t out);
+void h2a_record_hooks(void);
+
+#endif
