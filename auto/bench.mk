@@ -5,6 +5,7 @@ bench: nginx apache $(BUILD)/bench/load $(BUILD)/bench/backend ## measure, and r
 
 $(BUILD)/bench/load $(BUILD)/bench/backend: $(BUILD)/bench/%: tests/bench/%.c $(BUILD)/libh2ws.a
 	@mkdir -p $(@D)
-	$(CC) -std=c11 -D_GNU_SOURCE -Iengine $(WARNINGS) $(CFLAGS) -o $@ $^ -lssl -lcrypto
+	$(CC) -std=c11 -D_GNU_SOURCE -Iengine $(WARNINGS) $(CFLAGS) -o $@ $(filter-out %.h,$^) -lssl -lcrypto
+$(BUILD)/bench/load $(BUILD)/bench/backend: $(wildcard tests/codec/*.h)
 
 tidy/tests/bench/%: TIDY_FLAGS += -D_GNU_SOURCE

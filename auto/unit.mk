@@ -4,7 +4,7 @@
 UNIT_OBJECTS = $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
 UNIT_FLAGS = -std=c11 -D_DEFAULT_SOURCE -Iengine $(WARNINGS) $(SANITIZER_FLAGS) $(CPPFLAGS)
 
-$(BUILD)/tests/unit/%.o: tests/unit/%.c $(wildcard tests/unit/*.h) $(ENGINE_HEADERS)
+$(BUILD)/tests/unit/%.o: tests/unit/%.c $(wildcard tests/unit/*.h tests/codec/*.h) $(ENGINE_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(UNIT_FLAGS) -g $(if $(filter test_%,$*),-O0,-O1) -c -o $@ $<
 
@@ -30,7 +30,7 @@ test-coverage: ## run them, and fail if they reach under 95% of the engine's lin
 	$(MAKE) BUILD=$(BUILD)/coverage CC=gcc CFLAGS='-O0 -g --coverage' run-unit
 	gcovr --filter engine/ --print-summary --fail-under-line 95 $(BUILD)/coverage
 
-$(BUILD)/bench-engine: $(wildcard tests/bench/engine*) $(BUILD)/libh2ws.a
+$(BUILD)/bench-engine: $(wildcard tests/bench/engine* tests/codec/*.h) $(BUILD)/libh2ws.a
 	$(CC) $(UNIT_FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter-out %.h,$^) -lnghttp2 -lcrypto
 
 bench-engine: $(BUILD)/bench-engine ## measure the engine alone, in memory, beside nghttp2

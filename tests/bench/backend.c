@@ -10,6 +10,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "../codec/ws_frame.h"
+
 typedef struct {
     int fd;
     bool open;
@@ -45,19 +47,15 @@ upgrade(peer *p)
 static size_t
 echo(peer *p)
 {
-    uint8_t *frame = p->data, mask[4];
-    size_t size = frame[1] & 127, head = size < 126 ? 2 : 4;
+    static uint8_t payload[sizeof(p->data)], reply[sizeof(p->data)];
+    ws_frame frame;
+    size_t used = ws_frame_read(&frame, payload, p->data, p->size);
 
-    if (head == 4)
-        size = frame[2] << 8 | frame[3];
-    if (p->size < head + sizeof(mask) + size)
-        return 0;
-    memcpy(mask, frame + head, sizeof(mask));
-    frame[1] &= 127;
-    for (size_t i = 0; i < size; i++)
-        frame[head + i] = frame[head + sizeof(mask) + i] ^ mask[i % 4];
-    send(p->fd, frame, head + size, MSG_NOSIGNAL);
-    return head + sizeof(mask) + size;
+    if (used) {
+        frame.key = NULL;
+        send(p->fd, reply, ws_frame_write(reply, frame), MSG_NOSIGNAL);
+    }
+    return used;
 }
 
 static void

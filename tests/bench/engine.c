@@ -10,11 +10,12 @@
 #include <string.h>
 #include <time.h>
 
+#include "../codec/h2_frame.h"
 #include "engine.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
-enum { REQUESTS = 20000, ROUNDS = 25, IDLE_CONNECTIONS = 1000, FRAME_HEAD = 9, MAX_BLOCK = 1024 };
+enum { REQUESTS = 20000, ROUNDS = 25, IDLE_CONNECTIONS = 1000, MAX_BLOCK = 1024 };
 
 response responses[RESPONSES];
 uint8_t body[BODY_SIZE];
@@ -120,24 +121,25 @@ record_blocks(void)
 static recording
 record_reads(const recording *blocks, size_t streams)
 {
-    static const char preface[] = NGHTTP2_CLIENT_MAGIC "\0\0\6\4\0\0\0\0\0\0\x09\0\0\0\1";
-    static const char second[] = "\0\0\0\4\1\0\0\0\0\0\0\4\x08\0\0\0\0\0\x7f\0\0\0";
+    static const uint8_t setting[] = {0, NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 0, 0, 0, 1};
+    static const uint8_t increment[] = {0x7f, 0, 0, 0};
+    const h2_frame settings = {NGHTTP2_SETTINGS, 0, 0, setting, sizeof(setting)};
+    const h2_frame ack = {NGHTTP2_SETTINGS, NGHTTP2_FLAG_ACK, 0, NULL, 0};
+    const h2_frame window = {NGHTTP2_WINDOW_UPDATE, 0, 0, increment, sizeof(increment)};
     recording reads = new_recording();
-    size_t at = sizeof(preface) - 1;
+    size_t at = NGHTTP2_CLIENT_MAGIC_LEN;
 
-    memcpy(reads.data, preface, at);
+    memcpy(reads.data, NGHTTP2_CLIENT_MAGIC, at);
+    at += h2_frame_write(reads.data + at, settings);
     reads.ends[reads.count++] = at;
-    memcpy(reads.data + at, second, sizeof(second) - 1);
-    at += sizeof(second) - 1;
+    at += h2_frame_write(reads.data + at, ack);
+    at += h2_frame_write(reads.data + at, window);
 
     for (size_t i = 0, from = 0; i < blocks->count; from = blocks->ends[i++]) {
-        size_t size = blocks->ends[i] - from, id = 2 * i + 1;
-        const uint8_t head[FRAME_HEAD] = {0,        size >> 8, size, NGHTTP2_HEADERS, 5, 0,
-                                          id >> 16, id >> 8,   id};
+        h2_frame request = {NGHTTP2_HEADERS, NGHTTP2_FLAG_END_STREAM | NGHTTP2_FLAG_END_HEADERS,
+                            2 * i + 1, blocks->data + from, blocks->ends[i] - from};
 
-        memcpy(reads.data + at, head, FRAME_HEAD);
-        memcpy(reads.data + at + FRAME_HEAD, blocks->data + from, size);
-        at += FRAME_HEAD + size;
+        at += h2_frame_write(reads.data + at, request);
         if ((i + 1) % streams == 0) {
             reads.ends[reads.count++] = at;
         }
@@ -149,13 +151,12 @@ static size_t
 whole_responses(void)
 {
     size_t count = 0;
+    h2_frame frame;
 
-    for (size_t at = 0, size; at < sink.size; at += FRAME_HEAD + size) {
-        const uint8_t *frame = sink.data + at;
-
-        size = frame[1] << 8 | frame[2];
-        count +=
-            frame[3] == NGHTTP2_DATA && frame[4] == NGHTTP2_FLAG_END_STREAM && size == BODY_SIZE;
+    for (size_t at = 0, used; (used = h2_frame_read(&frame, sink.data + at, sink.size - at));
+         at += used) {
+        count += frame.type == NGHTTP2_DATA && frame.flags == NGHTTP2_FLAG_END_STREAM &&
+                 frame.size == BODY_SIZE;
     }
     return count;
 }

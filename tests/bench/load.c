@@ -16,6 +16,8 @@
 #include <string.h>
 #include <sys/epoll.h>
 
+#include "../codec/ws_frame.h"
+
 enum { MAX_SIZE = 32768, PATIENCE = 30000 };
 
 typedef struct {
@@ -35,7 +37,7 @@ typedef struct {
 } websocket;
 
 typedef struct {
-    uint8_t data[MAX_SIZE + 8];
+    uint8_t data[WS_MAX_HEAD + MAX_SIZE];
     size_t size;
 } bytes;
 
@@ -73,21 +75,15 @@ random_bytes(void *user, void *bytes, size_t size)
 }
 
 static void
-make_frame(bytes *frame, uint8_t mask)
+make_frame(bytes *to, const uint8_t *key)
 {
-    uint8_t *at = frame->data;
+    ws_frame frame = {.opcode = H2WS_BINARY,
+                      .fin = true,
+                      .key = key,
+                      .payload = payload.data,
+                      .size = payload.size};
 
-    *at++ = 0x80 | H2WS_BINARY;
-    *at++ = (mask ? 0x80 : 0) | (payload.size < 126 ? payload.size : 126);
-    if (payload.size >= 126) {
-        *at++ = payload.size >> 8;
-        *at++ = payload.size & 255;
-    }
-    if (mask)
-        at = (uint8_t *)memset(at, mask, 4) + 4;
-    for (size_t i = 0; i < payload.size; i++)
-        *at++ = payload.data[i] ^ mask;
-    frame->size = at - frame->data;
+    to->size = ws_frame_write(to->data, frame);
 }
 
 static void
@@ -265,8 +261,8 @@ main(int argc, char **argv)
     SSL_CTX_set_alpn_protos(context, (const uint8_t *)alpn, strlen(alpn));
     SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256");
     RAND_bytes(payload.data, (int)payload.size);
-    make_frame(&masked_frame, 0x5a);
-    make_frame(&reply_frame, 0);
+    make_frame(&masked_frame, (const uint8_t *)"mask");
+    make_frame(&reply_frame, NULL);
 
     for (unsigned i = 0; i < total; i += step) {
         dial(&sockets[i], context, strtoul(argv[2], NULL, 10));

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../codec/ws_frame.h"
 #include "check.h"
 #include "notation.h"
 
@@ -58,15 +59,14 @@ static const word frame_flags[] = {{"END_STREAM", END_STREAM}, {"ACK", 1},      
                                    {"PRIORITY", 0x20},         {"FLAGS", 0xd2}, {"MORE", MORE},
                                    {"WHOLE", WHOLE},           {NULL, 0}};
 
-static const word ws_flags[] = {{"RSV1", 0x40}, {"RSV2", 0x20},       {"RSV3", 0x10},
-                                {"MORE", MORE}, {"MISMASK", MISMASK}, {NULL, 0}};
+static const word ws_flags[] = {{"RSV1", WS_RSV1}, {"RSV2", WS_RSV2},    {"RSV3", WS_RSV3},
+                                {"MORE", MORE},    {"MISMASK", MISMASK}, {NULL, 0}};
 
 static void
 add_number(sheet *to, uint64_t value, size_t size)
 {
-    while (size--) {
-        sheet_add(to, &(uint8_t){(uint8_t)(value >> (8 * size))}, 1);
-    }
+    put_big_endian(sheet_room(to, size), value, size);
+    sheet_grow(to, size);
 }
 
 static unsigned long
@@ -187,7 +187,7 @@ take_plain(sheet *to, const char **at)
 static void
 take_ws_frame(sheet *to, const char **at, bool masked)
 {
-    static const uint8_t key[4] = {0x37, 0xfa, 0x21, 0x3d};
+    static const uint8_t key[WS_KEY_SIZE] = {0x37, 0xfa, 0x21, 0x3d};
     static sheet payload;
     unsigned opcode = 0;
 
@@ -203,17 +203,14 @@ take_ws_frame(sheet *to, const char **at, bool masked)
     assert_int_equal(*(*at)++, ')');
 
     masked ^= (flags & MISMASK) != 0;
-    size_t extra = payload.size < 126 ? 0 : payload.size < 65536 ? 2 : 8;
-    add_number(to, (flags & MORE ? 0 : 0x80) | (flags & 0x70) | opcode, 1);
-    add_number(to, masked << 7 | (extra == 0 ? payload.size : extra == 2 ? 126 : 127), 1);
-    add_number(to, payload.size, extra);
-    if (masked) {
-        sheet_add(to, key, sizeof(key));
-        for (size_t i = 0; i < payload.size; i++) {
-            payload.data[i] ^= key[i % 4];
-        }
-    }
-    sheet_add(to, payload.data, payload.size);
+    ws_frame frame = {.opcode = opcode,
+                      .reserved = flags & WS_RSV_ALL,
+                      .fin = !(flags & MORE),
+                      .key = masked ? key : NULL,
+                      .payload = payload.data,
+                      .size = payload.size};
+
+    sheet_grow(to, ws_frame_write(sheet_room(to, WS_MAX_HEAD + frame.size), frame));
 }
 
 static void
@@ -258,11 +255,9 @@ add_frames(sheet *to, unsigned type, unsigned flags, uint32_t id, const sheet *p
             bits &= ~END_STREAM;
         }
         size = last ? size : MAX_PAYLOAD;
-        add_number(to, size, 3);
-        add_number(to, type, 1);
-        add_number(to, bits, 1);
-        add_number(to, id, 4);
-        sheet_add(to, payload->data + done, size);
+        h2_frame frame = {type, bits, id, payload->data + done, size};
+
+        sheet_grow(to, h2_frame_write(sheet_room(to, FRAME_HEAD + size), frame));
         done += size;
         if (block) {
             type = NGHTTP2_CONTINUATION;

@@ -10,8 +10,9 @@
  *   ENABLE_PUSH=0         a setting
  *   [name: value]         a field, by nghttp2's HPACK; [!name: value] is never indexed. It may hold
  *                         #100, and \0 for NUL
- *   (TEXT 'hi')           a WebSocket frame, masked as its direction demands unless it says
- * MISMASK; also (CLOSE 1000 'bye'), (BINARY MORE RSV1 #3), (CONTINUE #3), (OP3)
+ *   (TEXT 'hi')           a WebSocket frame, masked as its direction demands, or the other way
+ *                         with MISMASK; also (CLOSE 1000 'bye'), (BINARY MORE RSV1 #3),
+ *                         (CONTINUE #3), (OP3)
  *
  * END_HEADERS and FIN are implied, and MORE leaves them out. Input that is too large for one frame
  * is split, unless it says WHOLE. UNKNOWN is a type that no RFC defines, and FLAGS sets each flag
@@ -26,11 +27,11 @@
 
 #include <nghttp2/nghttp2.h>
 
+#include "../codec/h2_frame.h"
 #include "h2ws.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define FILLER '~'
-#define FRAME_HEAD 9
 
 /* Static storage, so that a failed check can leave a test at any point. `data` ends with a NUL. */
 typedef struct {
@@ -41,6 +42,10 @@ typedef struct {
 void sheet_clear(sheet *to);
 void sheet_add(sheet *to, const void *data, size_t size);
 void sheet_print(sheet *to, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* For a writer that fills the sheet itself: room for `most` bytes, and then how many it used. */
+uint8_t *sheet_room(sheet *to, size_t most);
+void sheet_grow(sheet *to, size_t size);
 
 /* A vocabulary ends with a NULL text. */
 typedef struct {
@@ -68,8 +73,5 @@ void render_head(sheet *to, const h2ws_head *head);
 
 /* Starts the next item of a list. */
 void render_separator(sheet *to);
-
-/* Numbers on the wire. */
-uint64_t big_endian(const uint8_t *data, size_t size);
 
 #endif

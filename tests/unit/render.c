@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "../codec/ws_frame.h"
 #include "check.h"
 #include "notation.h"
 
@@ -12,15 +13,27 @@ sheet_clear(sheet *to)
     to->data[0] = '\0';
 }
 
+uint8_t *
+sheet_room(sheet *to, size_t most)
+{
+    assert_true(most < sizeof(to->data) - to->size);
+    return to->data + to->size;
+}
+
+void
+sheet_grow(sheet *to, size_t size)
+{
+    to->size += size;
+    to->data[to->size] = '\0';
+}
+
 void
 sheet_add(sheet *to, const void *data, size_t size)
 {
-    assert_true(size < sizeof(to->data) - to->size);
     if (size > 0) {
-        memcpy(to->data + to->size, data, size);
+        memcpy(sheet_room(to, size), data, size);
     }
-    to->size += size;
-    to->data[to->size] = '\0';
+    sheet_grow(to, size);
 }
 
 void
@@ -33,17 +46,6 @@ sheet_print(sheet *to, const char *format, ...)
         vsnprintf((char *)to->data + to->size, sizeof(to->data) - to->size, format, arguments);
     va_end(arguments);
     assert_true(to->size < sizeof(to->data));
-}
-
-uint64_t
-big_endian(const uint8_t *data, size_t size)
-{
-    uint64_t value = 0;
-
-    for (size_t i = 0; i < size; i++) {
-        value = value << 8 | data[i];
-    }
-    return value;
 }
 
 static const char *
@@ -131,40 +133,24 @@ static size_t
 render_ws_frame(sheet *to, const uint8_t *data, size_t size, bool masked)
 {
     static sheet payload;
+    ws_frame frame;
+    size_t used = ws_frame_read(&frame, sheet_room(&payload, size), data, size);
 
-    if (size < 2 || !word_for(ws_opcodes, data[0] & 15)) {
+    if (used == 0 || !word_for(ws_opcodes, frame.opcode)) {
         return 0;
     }
-    bool has_key = data[1] & 0x80;
-    uint64_t length = data[1] & 0x7f;
-    size_t extra = length == 127 ? 8 : length == 126 ? 2 : 0;
-    size_t head = 2 + extra + (has_key ? 4 : 0);
-
-    if (size < head) {
-        return 0;
-    }
-    length = extra ? big_endian(data + 2, extra) : length;
-    if (length > size - head || (extra == 2 && length < 126) || (extra == 8 && length < 65536)) {
-        return 0;
-    }
-    sheet_clear(&payload);
-    sheet_add(&payload, data + head, length);
-    for (size_t i = 0; has_key && i < length; i++) {
-        payload.data[i] ^= data[head - 4 + i % 4];
-    }
-
     render_space(to);
-    sheet_print(to, "(%s%s%s%s%s%s", word_for(ws_opcodes, data[0] & 15),
-                data[0] & 0x80 ? "" : " MORE", data[0] & 0x40 ? " RSV1" : "",
-                data[0] & 0x20 ? " RSV2" : "", data[0] & 0x10 ? " RSV3" : "",
-                has_key == masked ? "" : " MISMASK");
-    size_t code = (data[0] & 15) == H2WS_CLOSE && length >= 2 ? 2 : 0;
+    sheet_print(to, "(%s%s%s%s%s%s", word_for(ws_opcodes, frame.opcode), frame.fin ? "" : " MORE",
+                frame.reserved & WS_RSV1 ? " RSV1" : "", frame.reserved & WS_RSV2 ? " RSV2" : "",
+                frame.reserved & WS_RSV3 ? " RSV3" : "",
+                (frame.key != NULL) == masked ? "" : " MISMASK");
+    size_t code = frame.opcode == H2WS_CLOSE && frame.size >= 2 ? 2 : 0;
     if (code) {
-        sheet_print(to, " %u", (unsigned)big_endian(payload.data, 2));
+        sheet_print(to, " %u", (unsigned)big_endian(frame.payload, 2));
     }
-    render_plain(to, payload.data + code, length - code);
+    render_plain(to, frame.payload + code, frame.size - code);
     sheet_add(to, ")", 1);
-    return head + length;
+    return used;
 }
 
 void
@@ -247,11 +233,11 @@ render_block(sheet *to, const uint8_t *data, size_t size, bool last, nghttp2_hd_
 }
 
 static void
-render_frame(sheet *to, const uint8_t *frame, nghttp2_hd_inflater *decoder, bool masked)
+render_frame(sheet *to, const h2_frame *frame, nghttp2_hd_inflater *decoder, bool masked)
 {
-    const uint8_t *payload = frame + FRAME_HEAD;
-    size_t size = big_endian(frame, 3);
-    unsigned type = frame[3], flags = frame[4], id = big_endian(frame + 5, 4);
+    const uint8_t *payload = frame->payload;
+    size_t size = frame->size;
+    unsigned type = frame->type, flags = frame->flags, id = frame->id;
 
     render_word(to, frame_types, type);
     if (id) {
@@ -311,11 +297,11 @@ render_frames(sheet *to, const uint8_t *data, size_t size, nghttp2_hd_inflater *
               bool masked)
 {
     size_t done = 0;
+    h2_frame frame;
 
-    while (size - done >= FRAME_HEAD && size - done - FRAME_HEAD >= big_endian(data + done, 3)) {
+    for (size_t used; (used = h2_frame_read(&frame, data + done, size - done)) > 0; done += used) {
         render_separator(to);
-        render_frame(to, data + done, decoder, masked);
-        done += FRAME_HEAD + big_endian(data + done, 3);
+        render_frame(to, &frame, decoder, masked);
     }
     return done;
 }

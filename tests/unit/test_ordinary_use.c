@@ -86,12 +86,16 @@ TEST_ONCE(an_uploader_may_be_pinging_all_the_while)
 static void
 serve_a_hundred(uint32_t first_id)
 {
-    static uint8_t input[100][FRAME_HEAD + 4], output[100 * (FRAME_HEAD + 1) + H2WS_OUTPUT_MIN];
+    /* The fields of GET, each as an index into the HPACK tables. */
+    static const uint8_t block[] = {0x82, 0x87, 0xbe, 0x84};
+    static uint8_t input[100][FRAME_HEAD + sizeof(block)];
+    static uint8_t output[100 * (FRAME_HEAD + 1) + H2WS_OUTPUT_MIN];
     h2ws_event event;
 
     for (uint32_t i = 0, id = first_id; i < 100; i++, id += 2) {
-        const uint8_t frame[] = {0, 0, 4, 1, 5, 0, id >> 16, id >> 8, id, 0x82, 0x87, 0xbe, 0x84};
-        memcpy(input[i], frame, sizeof(frame));
+        h2_frame_write(input[i], (h2_frame){NGHTTP2_HEADERS,
+                                            NGHTTP2_FLAG_END_STREAM | NGHTTP2_FLAG_END_HEADERS, id,
+                                            block, sizeof(block)});
     }
     equal(h2ws_conn_feed(script.conn, input, sizeof(input)), H2WS_OK);
     while (h2ws_conn_event(script.conn, &event)) {
