@@ -52,9 +52,9 @@ $(FUZZ_TARGETS:%=$(FUZZ)/%): $(FUZZ_ENGINE) $(PROOF_HEADERS)
 
 tidy/tests/fuzz/%: TIDY_FLAGS += -DROLE=H2WS_SERVER
 
-$(FUZZ)/seeds: tests/fuzz/seeds.py
+$(FUZZ)/seeds: tests/fuzz/seeds.py tests/hosts/harness/h2.py tests/hosts/harness/ws.py
 	rm -rf $@
-	/usr/bin/python3 $< $@
+	PYTHONPATH=tests/hosts /usr/bin/python3 -B $< $@
 
 # A failing input is saved as $(FUZZ)/TARGET-crash-*; give it to $(FUZZ)/TARGET to see it again.
 run_fuzzer = $(FUZZ)/$* -max_len=4096 -timeout=60 -artifact_prefix=$(FUZZ)/$*- $(1) \

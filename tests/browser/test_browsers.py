@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import ws
 from harness.backend import Backend, digest
 from harness.fixtures import configure
 from harness.programs import ECHO_SERVERS, Program
@@ -85,7 +86,9 @@ def test_deflate_and_both_closing_handshakes(host, page, backend):
 
 
 def test_a_backend_that_hangs_up_behind_its_close_is_still_clean(host, page, backend):
-    backend.routes["brief"] = lambda visit: visit.upgrade(then=b"\x81\4last\x88\2\x0f\xa1")
+    backend.routes["brief"] = lambda visit: visit.upgrade(
+        then=ws.frame(ws.TEXT, b"last", masked=False)
+        + ws.frame(ws.CLOSE, ws.code(4001), masked=False))
     assert page.run("""
         const socket = new WebSocket(`wss://${location.host}/ws/brief`);
         const [message, end] = await Promise.all([next(socket, "message"), next(socket, "close")]);

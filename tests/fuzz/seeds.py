@@ -9,11 +9,13 @@ from pathlib import Path
 
 import hpack
 
+from harness import ws
+from harness.h2 import (CONTINUATION, DATA, END_HEADERS, END_STREAM, GOAWAY, HAS_PRIORITY, HEADERS,
+                        PADDED, PING, PREFACE, PRIORITY, PRIORITY_UPDATE, PUSH_PROMISE, RST_STREAM,
+                        SETTINGS, WINDOW_UPDATE)
+
 Fields = list[tuple[str, str]]
 
-DATA, HEADERS, PRIORITY, RST_STREAM, SETTINGS, PUSH_PROMISE, PING, GOAWAY = range(8)
-WINDOW_UPDATE, CONTINUATION, PRIORITY_UPDATE = 8, 9, 16
-END_STREAM, END_HEADERS, PADDED, HAS_PRIORITY = 1, 4, 8, 32
 WHOLE = END_STREAM | END_HEADERS
 
 TARGET = [(":scheme", "https"), (":authority", "example.test"), (":path", "/a?b")]
@@ -41,17 +43,13 @@ def block(fields: Fields) -> bytes:
     return bytes(hpack.Encoder().encode(fields, huffman=False))
 
 
-def ws_frame(first_byte: int, payload: bytes, masked: bool) -> bytes:
-    """The mask is zero, so that the fuzzer's changes to a payload mean what they say."""
-    size = len(payload)
-    header = bytes([first_byte, masked << 7 | min(size, 126)]) + (u16(size) if size > 125 else b"")
-    return header + bytes(4 * masked) + payload
-
-
 def conversation(masked: bool) -> list[bytes]:
-    frames = [(0x81, "h\xe9llo \u20ac \U0001f600".encode()), (0x02, b"frag"), (0x89, b"A ping"),
-              (0x80, bytes(200)), (0x8A, b"A pong"), (0x88, u16(1000) + b"bye")]
-    return [ws_frame(first_byte, payload, masked) for first_byte, payload in frames]
+    """The mask is zero, so that a byte that the fuzzer changes is that byte of the payload."""
+    frames = [(ws.TEXT, "h\xe9llo \u20ac \U0001f600".encode(), True), (ws.BINARY, b"frag", False),
+              (ws.PING, b"A ping", True), (ws.CONTINUATION, bytes(200), True),
+              (ws.PONG, b"A pong", True), (ws.CLOSE, ws.code(1000, b"bye"), True)]
+    return [ws.frame(opcode, payload, masked=masked, last=last, key=bytes(4))
+            for opcode, payload, last in frames]
 
 
 def hpack_seeds() -> list[bytes]:
@@ -95,6 +93,7 @@ MESSAGES = RECEIVE * 6 + SEND + u16(0x81) + string(b"text") + CLOSE + u16(1000)
 
 
 def frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
+    """The step that makes connection.c write a frame and feed it; not the frame's own bytes."""
     return bytes([1, kind, flags, stream]) + string(payload)
 
 
@@ -125,7 +124,7 @@ def with_interruptions(greeting: bytes, scripts: list[bytes], opening: bytes) ->
 
 
 def server_seeds() -> list[bytes]:
-    greeting = b"\0" + string(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n") + frame(SETTINGS, 0, 0)
+    greeting = b"\0" + string(PREFACE) + frame(SETTINGS, 0, 0)
     respond = TURN + RESPOND + u16(200) + string(b"Content-Type") + string(b"text/plain")
     get, post = frame(HEADERS, WHOLE, 1, block(GET)), frame(HEADERS, END_HEADERS, 1, block(POST))
     socket = frame(HEADERS, END_HEADERS, 1, block(SOCKET)) + TURN

@@ -123,9 +123,9 @@ def test_proxyerroroverride_applies_to_a_refusal(client, backend):
 @pytest.mark.parametrize("tls", [True, False], ids=["tls", "cleartext"])
 def test_http1_websockets_are_unchanged_on_the_wire(make_host, backend, tls):
     def greet(visit):
-        visit.upgrade([("Sec-WebSocket-Protocol", "chat")], b"\x81\2hi")
+        visit.upgrade([("Sec-WebSocket-Protocol", "chat")], ws.frame(ws.TEXT, b"hi", masked=False))
         visit.file.read(len(garbage))
-        visit.send(b"\x81\3bye")
+        visit.send_frame(ws.TEXT, b"bye")
 
     def exchange(host):
         websocket = host.http1_websocket("/ws/greet", tls,

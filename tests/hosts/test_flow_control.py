@@ -1,5 +1,4 @@
 """Windows, back-pressure and the order in which streams are served."""
-import struct
 
 import pytest
 
@@ -117,7 +116,7 @@ def race(host, priorities, updates=()):
     streams = [client.request("/large.bin", fields=[("priority", text)] * bool(text)).wait_head()
                for text in priorities]
     for index, text in updates:
-        client.send(h2.frame(h2.PRIORITY_UPDATE, 0, 0, struct.pack(">I", streams[index].id) + text))
+        client.send(h2.priority_update(streams[index].id, text))
     client.sync()
     client.set_window(2 * MIB)
     shares = []

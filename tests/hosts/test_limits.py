@@ -1,6 +1,5 @@
 """Past a limit: a specific error, one log line, bounded memory, and other clients still served."""
 import contextlib
-import struct
 import time
 
 import pytest
@@ -49,8 +48,7 @@ FLOODS = {
     "ping": lambda client: h2.frame(h2.PING, 0, 0, bytes(8)) * 1000,
     "settings": lambda client: h2.settings({h2.HEADER_TABLE_SIZE: 4096}) * 1000,
     "priority": lambda client: h2.frame(h2.PRIORITY, 0, 7, bytes(5)) * 1000,
-    "priority-update": lambda client: h2.frame(h2.PRIORITY_UPDATE, 0, 0,
-                                               struct.pack(">I", 1) + b"u=1") * 1000,
+    "priority-update": lambda client: h2.priority_update(1, b"u=1") * 1000,
     "window-update": lambda client: h2.window_update(0, 1) * 1000,
     "empty-data": lambda client: opened(client, h2.END_HEADERS) + h2.frame(h2.DATA, 0, 1) * 1000,
     "padding": lambda client: (opened(client, h2.END_HEADERS)

@@ -92,7 +92,7 @@ def test_a_drain_spreads_close_1001_both_ways(host, backend):
 def test_a_drain_ends_even_a_websocket_that_cannot_take_a_close(host, backend):
     stuck, stalled = host.connect(), host.connect(window=10, refill=False)
     stuck.websocket("/ws/sink").send(ws.frame(ws.TEXT, bytes(100))[:50])
-    backend.visit("/ws/sink").send(b"\x82\x64half a frame")
+    backend.visit("/ws/sink").send(ws.head(ws.BINARY, 100, masked=False) + b"half a frame")
     stalled.websocket("/ws/firehose")
     host.wait_exit(host.reload())
     assert not backend.visit("/ws/sink").wait_gone().received.frames

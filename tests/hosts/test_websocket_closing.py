@@ -171,7 +171,8 @@ def test_a_lost_connection_closes_every_backend_without_a_close(client, backend)
 
 
 @pytest.mark.parametrize("abort", [False, True], ids=["fin", "rst"])
-@pytest.mark.parametrize("tail", [b"", b"\x82\x64cut"], ids=["between-frames", "inside-a-frame"])
+@pytest.mark.parametrize("tail", [b"", ws.head(ws.BINARY, 100, masked=False) + b"cut"],
+                         ids=["between-frames", "inside-a-frame"])
 def test_a_backend_that_dies_ends_only_its_stream(host, client, websocket, peer, abort, tail):
     host.expect_log(host.BACKEND_FAILED)
     sibling = client.websocket()

@@ -61,9 +61,10 @@ def test_the_101_may_be_spelled_otherwise_and_come_in_pieces(client, backend):
     stream = client.extended_connect("/ws/manual")
     visit = backend.visit("/ws/manual")
     accept = ws.accept(visit.headers["sec-websocket-key"]).encode()
+    frame = ws.frame(ws.TEXT, b"hi", masked=False)
     for piece in (b"HTTP/1.1 101 Web Socket Protocol Handshake\r\nupgrade:WebSocket\r",
                   b"\nCONNECTION: keep-alive, upgrade\r\nsec-websocket-accept:  ", accept,
-                  b" \r\n\r", b"\n\x81", b"\2hi"):
+                  b" \r\n\r", b"\n" + frame[:1], frame[1:]):
         visit.send(piece)
         client.idle(0.02)
     assert stream.receive() == (ws.TEXT, b"hi")

@@ -21,7 +21,7 @@ BAD_FRAMES = {
     "continuation-of-nothing": ws.frame(ws.CONTINUATION, b"bad"),
     "message-in-a-message": ws.frame(ws.TEXT, b"", last=False) + ws.frame(ws.TEXT, b"bad"),
     "one-byte-close": ws.frame(ws.CLOSE, b"\3"),
-    "negative-length": b"\x82\xff\x80" + bytes(11),
+    "negative-length": ws.head(ws.BINARY, 1 << 63),
     "reserved-bit-without-an-extension": ws.frame(ws.TEXT, b"bad", reserved=4),
 }
 
@@ -90,8 +90,8 @@ def test_any_split_of_the_bytes_passes_unchanged(client, backend):
 def test_a_frame_flows_before_it_is_complete(client, backend):
     websocket = client.websocket("/ws/sink")
     visit = backend.visit("/ws/sink")
-    websocket.send(b"\x82\xff" + (1 << 40).to_bytes(8, "big") + bytes(4) + b"start")
-    visit.send(b"\x82\x7f" + (1 << 40).to_bytes(8, "big") + b"start")
+    websocket.send(ws.head(ws.BINARY, 1 << 40) + b"start")
+    visit.send(ws.head(ws.BINARY, 1 << 40, masked=False) + b"start")
     client.wait(lambda: websocket.received.rest.endswith(b"start"))
     until(lambda: visit.raw.endswith(b"start"))
     assert not websocket.over

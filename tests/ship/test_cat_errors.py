@@ -43,10 +43,12 @@ def answering(frames):
     """Sends `frames` once the request has come, and hangs up."""
     def serve(sock):
         sock.sendall(SETTINGS)
-        with sock.makefile("rb") as file:
-            file.read(len(h2.PREFACE))
-            while (head := file.read(9))[3] != h2.HEADERS:
-                file.read(int.from_bytes(head[:3], "big"))
+        sock.recv(len(h2.PREFACE), socket.MSG_WAITALL)
+        received = bytearray()
+        while not (frame := h2.take_frame(received)) or frame.type != h2.HEADERS:
+            if not frame:
+                received += (more := sock.recv(65536))
+                assert more, "the client left before its request"
         saying(frames)(sock)
     return serve
 

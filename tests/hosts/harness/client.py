@@ -292,9 +292,7 @@ class Client:
             self.sock.settimeout(PATIENCE)
         self.closed = not data
         self._input += data
-        while len(self._input) >= (end := 9 + int.from_bytes(self._input[:3], "big")):
-            frame = h2.Frame(*struct.unpack_from(">BBI", self._input, 3), bytes(self._input[9:end]))
-            del self._input[:end]
+        while frame := h2.take_frame(self._input):
             self.frames.append(frame)
             # An answer may meet a connection that the server has closed; reading finds that out.
             with contextlib.suppress(OSError):
@@ -303,7 +301,7 @@ class Client:
 
     def _on_connection_frame(self, frame):
         if frame.type == h2.SETTINGS and not frame.flags:
-            self.settings.update(struct.iter_unpack(">HI", frame.payload))
+            self.settings.update(frame.settings)
             self.send(h2.frame(h2.SETTINGS, h2.ACK, 0))
         elif frame.type == h2.PING and frame.flags:
             self._pongs += frame.payload.startswith(b"sync")

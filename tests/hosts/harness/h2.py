@@ -38,6 +38,10 @@ class Frame:
             return self.payload[1:len(self.payload) - self.payload[0]]
         return self.payload
 
+    @property
+    def settings(self):
+        return dict(struct.iter_unpack(">HI", self.payload))
+
     def word(self, index=0):
         return struct.unpack_from(">I", self.payload, 4 * index)[0]
 
@@ -48,6 +52,16 @@ class Frame:
 
 def frame(kind, flags, stream_id, payload=b""):
     return len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, flags, stream_id) + payload
+
+
+def take_frame(buffer):
+    """Removes the first frame from a bytearray and returns it, or None if it is not whole."""
+    end = 9 + int.from_bytes(buffer[:3], "big")
+    if len(buffer) < end:
+        return None
+    taken = Frame(*struct.unpack_from(">BBI", buffer, 3), bytes(buffer[9:end]))
+    del buffer[:end]
+    return taken
 
 
 def headers(stream_id, block, end=True, size=FRAME_SIZE):
@@ -70,6 +84,10 @@ def window_update(stream_id, increment):
 
 def settings(values):
     return frame(SETTINGS, 0, 0, b"".join(struct.pack(">HI", *item) for item in values.items()))
+
+
+def priority_update(stream_id, value):
+    return frame(PRIORITY_UPDATE, 0, 0, struct.pack(">I", stream_id) + value)
 
 
 def goaway(last_id=0, error=NO_ERROR):

@@ -11,16 +11,18 @@ def _xor(data, key):
     return (int.from_bytes(data, "big") ^ int.from_bytes(pad, "big")).to_bytes(len(data), "big")
 
 
-def frame(opcode, payload=b"", *, masked=True, last=True, reserved=0):
-    size = len(payload)
-    code, width = (size, 0) if size < 126 else (126, 2) if size < 65536 else (127, 8)
-    head = bytes([last << 7 | reserved << 4 | opcode, masked << 7 | code])
-    if width:
-        head += size.to_bytes(width, "big")
-    if not masked:
-        return head + payload
-    key = os.urandom(4)
-    return head + key + _xor(payload, key)
+def head(opcode, size, *, masked=True, last=True, reserved=0, key=bytes(4)):
+    """What precedes a payload of `size` bytes. The default key leaves the payload as it is."""
+    short, width = (size, 0) if size < 126 else (126, 2) if size < 65536 else (127, 8)
+    return (bytes([last << 7 | reserved << 4 | opcode, masked << 7 | short])
+            + (size.to_bytes(width, "big") if width else b"") + (key if masked else b""))
+
+
+def frame(opcode, payload=b"", *, masked=True, key=None, **bits):
+    """A whole frame. `bits` are those of head(), and the key is random unless one is given."""
+    key = key or os.urandom(4)
+    return (head(opcode, len(payload), masked=masked, key=key, **bits)
+            + (_xor(payload, key) if masked else payload))
 
 
 def code(number, reason=b""):
