@@ -115,7 +115,7 @@ backend< binary MORE "a"*1000
 backend< close 1009
 backend< EOF
 --- error_log
-1024
+client sent a WebSocket message over 1024 bytes
 
 === TEST 13: h2ws_ping pings a silent client
 --- config

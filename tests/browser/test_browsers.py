@@ -97,7 +97,7 @@ def test_a_backend_that_hangs_up_behind_its_close_is_still_clean(host, page, bac
 
 
 def test_a_backend_that_crashes_is_not_clean_and_spares_the_rest(host, page, backend):
-    host.expect_log(host.BACKEND_FAILED)
+    host.expect_log(host.WEBSOCKET_CUT_BY_RST)
     page.run("doomed = await connect('/ws/sink'); spared = await connect('/ws/echo');")
     backend.visit("/ws/sink").close(abort=True)
     assert page.run("return [await doomed.ending, await echoes(spared)];") == [[1006, False], True]

@@ -109,7 +109,7 @@ def test_lines_past_the_bound_of_a_blocked_error_log_are_counted(make_host, pipe
     until(lambda: pipe.read() and host.lines("lines are missing"), "the count")
     host.expect_log(r"\d+ lines are missing: the error log was too slow")
     stream.reset()
-    host.expect_log(host.UPLOAD_FAILED)
+    host.expect_log(host.UPLOAD_ABANDONED)
     client.close()
     settled(lambda: len(pipe.read()))
 

@@ -47,7 +47,7 @@ def environment(client):
 @pytest.mark.parametrize("module", [pytest.param("cgi", marks=cgi("cgi")),
                                     pytest.param("cgid", marks=cgi("cgid"))])
 def test_cgi(host, client, module):
-    host.expect_log("cgi/broken|script 'broken'")
+    host.expect_log("malformed header from script 'broken'")
     assert {"SERVER_PROTOCOL": "HTTP/2.0", "QUERY_STRING": "q", "HTTPS": "on", "HTTP2": "on",
             "SSL_PROTOCOL": "TLSv1.3", "SSL_TLS_SNI": "localhost", "REMOTE_ADDR": "127.0.0.1",
             "REMOTE_PORT": str(client.sock.getsockname()[1]), "SERVER_PORT": str(host.port),
@@ -87,7 +87,6 @@ def test_concurrent_scripts_stay_apart(client):
 
 @cgi()
 def test_a_reset_ends_a_script_that_is_writing(host):
-    host.expect_log("AH10174|AH01224")
     client = host.connect(window=1000, refill=False)
     client.request("/cgi/endless").wait_head().reset()
     host.wait_log("/cgi/endless", "access.log")
@@ -191,6 +190,7 @@ def test_trailers_obey_the_field_size_limit(host, client, backend, size, fields)
     stream.send_trailers([("x-sum", "7" * 3000)] * 3)
     assert stream.wait().status == 400
     assert all(visit.wait_gone().body is None for visit in backend.visits)
+    host.expect_log("AH01097")  # follows AH02608, which a large body gets
     assert len(host.wait_log("Invalid argument.*AH0(1095|2608)")) == 1
 
 

@@ -63,7 +63,8 @@ def test_a_tls_backend_that_fails_verification_is_not_used(make_host):
             SSLProxyVerify require
             SSLProxyCACertificateFile @cert:other@
             ProxyPass /way/ wss://localhost:{secure.port}/""").start()
-        host.expect_log(host.BACKEND_FAILED, r"\[ssl:")
+        host.expect_log("AH02039: Certificate Verification", "AH00898: Error during SSL Handshake",
+                        "AH010(84|97): pass request body failed")
         assert host.connect().extended_connect("/way/echo").wait().status >= 500
         assert not secure.visits
 
@@ -77,7 +78,7 @@ def test_a_balancer_spreads_websockets_and_skips_the_dead(make_host, backend, op
                 BalancerMember http://127.0.0.1:{second.port} upgrade=websocket
             </Proxy>
             ProxyPass /way/ balancer://pool/""")).start()
-        host.expect_log(host.BACKEND_FAILED)
+        host.expect_log(host.BACKEND_REFUSED, "AH00959: .* disabling worker")
         websockets = [open_websocket(host, "/way/echo") for _ in range(10)]
         assert all(websocket.echo() for websocket in websockets)
         assert min(len(backend.visits), len(second.visits)) >= 4
@@ -107,7 +108,6 @@ def test_header_rules_apply_to_the_handshake(client, backend):
                   "Timeout 1")
 def test_a_workers_timeout_wins_over_proxytimeout(host, client, backend, open_websocket):
     """On HTTP/1.1, mod_proxy's rule stays: the longer of that and Timeout."""
-    host.expect_log(host.BACKEND_FAILED)
     patient = open_websocket(host, "/ws/echo")
     open_websocket(host, "/way/echo")
     assert backend.visit("/echo").wait_gone() and patient.echo()
@@ -180,7 +180,7 @@ def test_a_stalled_http1_client_holds_the_backend_back(host, backend):
     "</Proxy>\nProxyPass /few/ balancer://few/"], ids=["worker", "balancer"])
 def test_max_counts_websockets_and_requests_alike(make_host, backend, open_websocket, route):
     host = make_host(apache=dict(modules=MODULES, config=route)).start()
-    host.expect_log("all 2 connections to localhost", "AH01170")
+    host.expect_log("all 2 connections to localhost")
     client = host.connect()
     assert all(client.get("/few/sum").status == 200 for _ in range(5))
     first, second = (open_websocket(host, "/few/echo") for _ in range(2))

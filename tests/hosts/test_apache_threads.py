@@ -63,7 +63,8 @@ def test_twenty_event_streams_on_one_connection_all_flow(client, backend):
                                           ("/app/manual", "GET")],
                          ids=["writing", "reading", "waiting"])
 def test_a_reset_unblocks_its_worker(host, backend, path, method):
-    host.expect_log(host.UPLOAD_FAILED)
+    if method == "POST":
+        host.expect_log(host.UPLOAD_ABANDONED)
     client = host.connect(window=100, refill=False)
     stream = client.request(path, method, body=bytes(30000) if method == "POST" else None,
                             end=method == "GET")

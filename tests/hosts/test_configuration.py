@@ -99,7 +99,6 @@ def test_a_configuration_for_mod_http2_is_obeyed(make_host):
 @only("apache")
 @configure(apache="H2Direct off")
 def test_h2direct_off_leaves_cleartext_on_http1(host):
-    host.expect_log("AH00135")
     client = host.connect(tls=False, greet=False)
     client.send(h2.PREFACE + h2.settings({}))
     assert client.sock.recv(5) == b"HTTP/"

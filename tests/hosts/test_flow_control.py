@@ -84,7 +84,7 @@ def test_a_stalled_backend_holds_only_its_stream_back(host, client, backend, pat
     stream.send(data[sent:sent + MIB])
     until(lambda: len(visit.raw) > sent, "the backend to catch up")
     assert data.startswith(bytes(visit.raw))
-    host.expect_log(host.BACKEND_FAILED)
+    host.expect_log(host.UPLOAD_ABANDONED)
 
 
 def test_data_past_the_window_is_a_flow_control_error(client, backend):
@@ -95,7 +95,8 @@ def test_data_past_the_window_is_a_flow_control_error(client, backend):
     assert h2.FLOW_CONTROL_ERROR in (stream.error, *(error for _, error in client.goaways))
 
 
-def test_upload_windows_grow_with_demand_within_a_bound(client):
+def test_upload_windows_grow_with_demand_within_a_bound(host, client):
+    host.expect_log(host.UPLOAD_ABANDONED)
     streams, widest = [client.request("/app/sum", "POST", end=False) for _ in range(12)], []
     for stream in streams:
         rooms = [stream.room]

@@ -14,7 +14,7 @@ LATE_FRAMES = {"http2/5.1/6", "http2/5.1/8", "http2/5.1/9", "http2/5.1/12", "htt
 
 
 def cases_not_passed(host):
-    host.expect_log(host.LIMIT, host.UPLOAD_FAILED)
+    host.expect_log(r"client opened more than \d+ concurrent streams", host.UPLOAD_ABANDONED)
     report = host.dir / "h2spec.xml"
     subprocess.run([os.environ["H2SPEC"], "--strict", "--tls", "--insecure", "--host", "127.0.0.1",
                     "--port", str(host.port), "--path", "/app/sum", "--junit-report", report],

@@ -57,6 +57,14 @@ FLOODS = {
     "dropped-headers": lambda client: (opened(client, h2.END_HEADERS) + h2.rst_stream(1)
                                        + h2.headers(1, b"\x82") * 1000),
 }
+RESETS = "client caused more than 2000 stream resets"
+ENDLESS_BLOCK = "client sent an endless header block"
+OVERHEAD = "client sent a flood of frames that carry nothing"
+LARGE_HEADER = "client sent header fields of more than 65536 bytes"
+
+# Every other flood is logged as OVERHEAD.
+WARNINGS = {"rapid-reset": RESETS, "provoked-reset": RESETS, "data-after-the-end": RESETS,
+            "empty-continuation": ENDLESS_BLOCK, "full-continuation": ENDLESS_BLOCK}
 
 
 @contextlib.contextmanager
@@ -72,6 +80,8 @@ def unharmed(host, bound=16 * MIB):
 
 @pytest.mark.parametrize("name", FLOODS)
 def test_a_flood_ends_its_connection(host, name):
+    if name in ("empty-data", "padding", "dropped-headers"):
+        host.expect_log(host.UPLOAD_ABANDONED)
     with unharmed(host):
         client = host.connect()
         for _ in range(200):
@@ -80,7 +90,7 @@ def test_a_flood_ends_its_connection(host, name):
                 break
         client.wait_closed()
         assert [error for _, error in client.goaways] == [h2.ENHANCE_YOUR_CALM]
-    assert len(host.wait_log(host.LIMIT)) == 1
+    assert len(host.wait_log(WARNINGS.get(name, OVERHEAD))) == 1
 
 
 @pytest.mark.parametrize("name", ["ping", "settings", "provoked-reset"])
@@ -91,7 +101,7 @@ def test_a_flood_from_a_client_that_never_reads(host, name):
         with contextlib.suppress(ConnectionError):
             for _ in range(300):
                 client.send(FLOODS[name](client))
-        assert len(host.wait_log(host.LIMIT)) == 1
+        assert len(host.wait_log(WARNINGS.get(name, "more than 4096 replies .* unread"))) == 1
 
 
 def test_resets_of_running_requests_share_the_budget(host, backend):
@@ -106,7 +116,7 @@ def test_resets_of_running_requests_share_the_budget(host, backend):
             if client.goaways:
                 break
         assert [error for _, error in client.goaways] == [h2.ENHANCE_YOUR_CALM]
-    assert len(host.wait_log(host.LIMIT)) == 1
+    assert len(host.wait_log(RESETS)) == 1
 
 
 @configure(nginx="h2ws_max_concurrent_streams 4; proxy_ignore_client_abort on;",
@@ -133,7 +143,7 @@ def test_requests_wait_while_reset_ones_still_run(host, client, backend):
 
 @configure(nginx="h2ws_max_concurrent_streams 4;", apache="H2WSMaxConcurrentStreams 4")
 def test_a_stream_past_the_advertised_limit_is_refused(host, client, backend):
-    host.expect_log(host.LIMIT)
+    host.expect_log("client opened more than 4 concurrent streams")
     streams = [client.request(f"/app/manual?{number}") for number in range(5)]
     assert streams.pop().wait().error == h2.REFUSED_STREAM
     for number, stream in enumerate(streams):
@@ -147,7 +157,7 @@ def test_a_stream_past_the_advertised_limit_is_refused(host, client, backend):
                                           (("cookie", "a"), 16000)],
                          ids=["hpack", "cookie", "crumbs"])
 def test_a_header_bomb_is_not_unpacked(host, backend, field, count):
-    host.expect_log(host.LIMIT)
+    host.expect_log(LARGE_HEADER, OVERHEAD)
     with unharmed(host):
         client = host.connect(window=0)
         block = client.encoder.encode([*client.head("/app/bomb"), field])
@@ -158,8 +168,8 @@ def test_a_header_bomb_is_not_unpacked(host, backend, field, count):
         with contextlib.suppress(OSError):
             client.send(b"".join(h2.headers(s.id, block + block[-1:] * count) for s in streams))
         client.wait(lambda: client.goaways or all(s.status == 431 for s in streams))
-    assert len(backend.seen("/app/bomb")) == len(host.lines("header fields of more than")) == 1
-    assert len(host.lines(host.LIMIT)) == 1 + bool(client.goaways)
+    assert len(backend.seen("/app/bomb")) == len(host.lines(LARGE_HEADER)) == 1
+    assert len(host.lines(OVERHEAD)) == len(client.goaways)
 
 
 @pytest.mark.parametrize("fields, statuses", [
@@ -167,7 +177,7 @@ def test_a_header_bomb_is_not_unpacked(host, backend, field, count):
     ([(f"x-{number}", "~" * 7000) for number in range(12)], (400, 431)),
     ([(":path", "/" + "a" * 20000)], (414, 431))], ids=["one-field", "in-all", "path"])
 def test_an_oversize_header_costs_one_stream(host, client, backend, fields, statuses):
-    host.expect_log(host.LIMIT)
+    host.expect_log(LARGE_HEADER)
     websocket = client.websocket()
     head = {**dict(client.head("/app/sum")), **dict(fields), "x-indexed": "kept"}
     assert client.open(list(head.items())).wait().status in statuses
@@ -202,7 +212,7 @@ def test_a_header_block_that_trickles_is_cut_off(host, client):
 
 @short_timeouts
 def test_a_body_that_stops_costs_its_stream(host, client, backend):
-    host.expect_log(host.UPLOAD_FAILED)
+    host.expect_log(host.UPLOAD_TIMED_OUT)
     websocket = client.websocket()
     stream = client.request("/app/sum", "POST", body=b"start", end=False).wait()
     assert stream.status == 408 or stream.error not in (None, h2.NO_ERROR)
@@ -236,7 +246,6 @@ def test_a_window_held_shut_costs_its_stream(host, backend, path):
 
 @short_timeouts
 def test_a_window_opened_a_byte_at_a_time_is_cut_off(host):
-    host.expect_log(host.LIMIT)
     client = host.connect(window=1, refill=False)
     stream, deadline = client.request("/large.bin"), time.monotonic() + 15
     with contextlib.suppress(ConnectionError):

@@ -63,7 +63,7 @@ def test_an_abandoned_download_is_marked_as_aborted(host):
     pytest.param("reqtimeout", marks=configure(apache=dict(
         modules=["reqtimeout"], config="RequestReadTimeout body=1")))])
 def test_a_body_that_times_out_is_logged_and_counted(host, client, timer):
-    host.expect_log(r"AH01095: prefetch request body failed")
+    host.expect_log(host.UPLOAD_TIMED_OUT)
     client.request("/app/sum", "POST", body=b"start", end=False).wait()
     assert logged(host, "/app/sum")[1:3] == ["timeout", "server"]
     page = client.get("/metrics").body
@@ -71,7 +71,7 @@ def test_a_body_that_times_out_is_logged_and_counted(host, client, timer):
 
 
 def test_a_truncated_response(host, client, backend):
-    host.expect_log(host.BACKEND_FAILED)
+    host.expect_log(host.RESPONSE_CUT_BY_FIN)
     backend.routes["cut"] = lambda visit: visit.start_chunks(then=b"3\r\nabc\r\n")
     client.get("/app/cut")
     assert logged(host, "/app/cut")[1:3] == ["host_reset", "server"]
@@ -93,7 +93,7 @@ def test_a_websockets_messages_and_bytes(host, client, backend):
 
 
 def test_why_a_websocket_ended(host, client, backend):
-    host.expect_log(host.LIMIT)
+    host.expect_log("WebSocket message over 1024 bytes")
     endings = {
         ("complete", "backend", "4001"): lambda _, visit: visit.send_frame(ws.CLOSE, ws.code(4001)),
         ("peer_reset", "client", "1001"): lambda websocket, _: websocket.reset(),
@@ -119,7 +119,8 @@ def test_debug_logging_traces_each_frame(host, client):
     host.wait_log("RST_STREAM stream=1 .*error=CANCEL")
     assert len(host.lines("HEADERS stream=1 ")) == len(host.lines("DATA stream=1 ")) == 2
     assert not host.lines("secret")
-    host.expect_log(r"^[^[]*$")  # nginx's own debug output has entries of several lines
+    # nginx's own debug output quotes the request to the backend, over several lines.
+    host.expect_log(r'^("GET /ws/echo HTTP/1.1|[\w-]+: \S+|")$')
 
 
 def test_a_fault_of_the_client_is_named_without_its_text(host, client):

@@ -47,7 +47,6 @@ def test_malformed_pseudo_fields(client, backend):
 
 
 def test_a_plain_connect_opens_no_tunnel(host, client, backend):
-    host.expect_log("AH00126|AH00135")
     stream = client.open([(":method", "CONNECT"), (":authority", f"127.0.0.1:{backend.port}")],
                          end=False)
     assert stream.wait().status >= 400 and client.get("/small.bin").status == 200
@@ -57,7 +56,7 @@ def test_a_plain_connect_opens_no_tunnel(host, client, backend):
     pytest.param(False, id="buffered"),
     pytest.param(True, id="streamed", marks=configure(nginx="proxy_request_buffering off;"))])
 def test_a_body_that_goes_wrong_never_arrives_as_whole(host, client, backend, streamed):
-    host.expect_log(host.UPLOAD_FAILED)
+    host.expect_log(host.UPLOAD_ABANDONED)
     endings = {
         "short": (30005, lambda stream: stream.send(b"x", end=True)),
         "short-by-trailers": (30005, lambda stream: stream.send_trailers([("x-a", "1")])),

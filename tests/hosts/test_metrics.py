@@ -55,7 +55,7 @@ def test_promtool_accepts_the_page(client):
 
 @configure(nginx="h2ws_max_message 1k;", apache="H2WSMaxMessage 1024")
 def test_each_event_is_counted_once(host):
-    host.expect_log(host.LIMIT)
+    host.expect_log("WebSocket message over 1024 bytes")
     assert set(scrape(host).values()) == {0}
     client = host.connect()
     client.get("/small.bin")

@@ -64,7 +64,7 @@ def channel(request, make_host, service):
     host = make_host(nginx=f"""
         location /test/ {{ grpc_pass 127.0.0.1:{service.port}; }}
         location /down/ {{ grpc_pass 127.0.0.1:@port:dead@; }}""").start()
-    host.expect_log("Connection refused")
+    host.expect_log(host.BACKEND_REFUSED)
     options = [*UNLIMITED, ("grpc.enable_http_proxy", 0),
                ("grpc.ssl_target_name_override", "localhost")]
     if request.param == "tls":

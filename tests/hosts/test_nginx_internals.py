@@ -61,7 +61,7 @@ def test_work_that_outlasts_the_response_leaves_the_socket_open(host, backend, t
 def test_a_streams_end_does_not_shut_down_tls(host, client, backend):
     witness, crashing = client.websocket(), client.websocket("/ws/sink")
     backend.visit("/ws/sink").close(abort=True)
-    host.expect_log("reset by peer")
+    host.expect_log(host.WEBSOCKET_CUT_BY_RST)
     for stream in crashing, client.request("/drop"), client.request("/small.bin"):
         stream.wait()
     host.wait_log("HTTP/2.0", "access.log", 3)
@@ -132,7 +132,7 @@ def test_file_buffers_reach_the_stream(make_host, config):
 @configure(nginx="sendfile on;")
 @both_transports
 def test_a_file_that_shrinks_resets_its_stream(host, tls):
-    host.expect_log(r"large\.bin")
+    host.expect_log(host.FILE_SHRANK)
     client = host.connect(tls, window=1000, refill=False)
     stream = client.request("/large.bin").wait_head()
     host.write("www/large.bin", b"")

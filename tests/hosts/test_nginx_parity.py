@@ -32,7 +32,7 @@ def twins(make_host, backend):
         (native.dir / "www").rename(native.dir / "unused")
         (native.dir / "www").symlink_to(ours.dir / "www")
         for host in ours, native:
-            host.expect_log(r"\[error\].*(No such file|forbidden|too large|auth_basic|user )")
+            host.expect_log(r'/missing" failed \(2: No such file')
         return ours.start(), native.start()
 
     return start

@@ -106,7 +106,7 @@ class TestAuthRequest:
     }""")
 class TestErrorPage:
     def test_it_replaces_errors_of_every_phase(self, host, client):
-        host.expect_log("too large", "Connection refused")
+        host.expect_log("too large", host.BACKEND_REFUSED)
         for response, status, name in (
                 (client.get("/../up"), 400, "small.bin"),
                 (client.get("/", [("x", "v" * 9000)]), 400, "small.bin"),
@@ -118,11 +118,11 @@ class TestErrorPage:
         assert client.post("/gone", body := pattern(100000)).body == digest(body)
 
     def test_a_websocket_can_fall_back(self, host, client):
-        host.expect_log("Connection refused")
+        host.expect_log(host.BACKEND_REFUSED)
         assert client.websocket("/fallback").echo()
 
     def test_a_page_with_200_is_no_websocket(self, host, client):
-        host.expect_log("Connection refused", "WebSocket")
+        host.expect_log(host.BACKEND_REFUSED, host.NO_UPGRADE)
         assert client.extended_connect("/down").wait().status == 502
 
 

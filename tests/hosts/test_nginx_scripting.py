@@ -96,7 +96,6 @@ class TestLua:
         host.wait_log("ended with Close 1001")
 
     def test_a_lost_connection_ends_the_handler(self, host, client):
-        host.expect_log(r"\[error\].*lua tcp socket")
         assert client.websocket("/echo").echo()
         client.close()
         host.wait_log("ended without Close")

@@ -125,6 +125,7 @@ def test_h2load_loses_no_request_across_reloads(host):
 
 
 def test_a_stop_is_prompt_with_everything_open(host, backend):
+    host.expect_log(host.UPLOAD_ABANDONED)
     client = host.connect(window=1000, refill=False)
     client.websocket()
     host.http1_websocket()

@@ -64,7 +64,7 @@ def test_compression(client):
 
 @compressed
 def test_end_stream_rides_on_the_last_frame(host, client, backend):
-    host.expect_log("/missing")
+    host.expect_log(r'/missing" failed \(2: No such file')
     backend.routes["chunks"] = lambda visit: visit.start_chunks(then=chunk(b"abc") + chunk(b""))
     for path in ("/small.bin", "/large.bin", "/text.txt", "/missing", "/app/sum", "/app/chunks"):
         frames = client.get(path, [("accept-encoding", "gzip")]).of(h2.DATA)
@@ -155,7 +155,7 @@ def test_each_event_is_sent_before_the_next_exists(client, backend):
                          ids=["length", "chunks"])
 @configure(nginx="proxy_buffering off;")
 def test_a_truncated_response_is_reset(host, client, backend, framing, abort):
-    host.expect_log(host.BACKEND_FAILED)
+    host.expect_log(host.RESPONSE_CUT_BY_RST if abort else host.RESPONSE_CUT_BY_FIN)
     stream = client.request("/app/manual")
     visit = backend.visit("/app/manual")
     visit.send(b"HTTP/1.1 200 OK\r\n" + framing)
@@ -175,7 +175,6 @@ def test_a_response_that_ends_with_its_connection_is_whole(client, backend):
 @both_transports
 @configure(nginx="sendfile on;", apache="EnableSendfile on\nEnableMMAP off")
 def test_a_file_that_shrinks_costs_its_stream(host, tls):
-    host.expect_log(r"was truncated|read only \d+ of|shrinking\.bin|h2ws:")
     path = host.write("www/shrinking.bin", pattern(4 << 20))
     client = host.connect(tls, window=1000, refill=False)
     stream = client.request("/shrinking.bin")
@@ -183,6 +182,7 @@ def test_a_file_that_shrinks_costs_its_stream(host, tls):
     os.truncate(path, 2 << 20)
     stream.grant(8 << 20)
     assert not stream.wait().ended and stream.body == pattern(len(stream.body))
+    assert len(host.wait_log(host.FILE_SHRANK + r"\S*/shrinking\.bin")) == 1
     assert client.get("/small.bin").body == FILES["small.bin"]
 
 
@@ -212,7 +212,7 @@ def test_an_early_refusal_ends_the_upload_with_no_error(host, client, fields):
 def test_a_dead_backend_is_a_gateway_error(make_host):
     closed = Port()
     host = make_host(backend_port=closed.number).start()
-    host.expect_log(host.BACKEND_FAILED)
+    host.expect_log(host.BACKEND_REFUSED)
     client = host.connect()
     for stream in (client.request("/app/sum"), client.extended_connect()):
         assert stream.wait().status in (502, 503) and stream.ended

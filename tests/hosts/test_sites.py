@@ -168,7 +168,6 @@ def test_raised_header_limits(client, backend):
 @configure(nginx="large_client_header_buffers 4 1k;",
            apache="LimitRequestFieldSize 1000\nLimitRequestLine 1000")
 def test_lowered_header_limits(host, client):
-    host.expect_log(host.LIMIT)
     assert client.get("/small.bin", [("x-big", "~" * 1100)]).status in (400, 431)
     assert client.get("/small.bin?" + "q" * 1100).status == 414
     assert client.get("/small.bin", [("x-big", "~" * 900)]).status == 200

@@ -23,6 +23,12 @@ SECONDS = float(os.environ.get("SOAK_SECONDS", 6))
 REQUESTS = 1000000 if "SOAK_SECONDS" in os.environ else 20000
 USERS, PAUSE = 4, 0.15
 
+# The backend of /mortal/ is killed at any point of a handshake or a message.
+KILLED_BACKEND = {
+    "nginx": r'(prematurely closed|reset by peer|Broken pipe).* request: "GET /mortal/ ',
+    "apache": r"AH01102: error reading status line|AH00898: .* returned by /mortal/"
+              r"|(reset by peer|Broken pipe): .*AH01084"}
+
 
 def size(rng):
     return int(2 ** rng.uniform(0, 18))
@@ -66,7 +72,7 @@ def cancelled_upload(client, rng):
 
 def truncated_download(client, rng):
     yield (stream := client.request("/app/truncate"))
-    assert not stream.wait().ended and stream.body == pattern(len(stream.body))
+    assert stream.wait().error == h2.INTERNAL_ERROR and stream.body == pattern(len(stream.body))
 
 
 def websocket(client, rng):
@@ -152,7 +158,8 @@ def phase(host, backend, seed, reloads):
         proxy_set_header Connection upgrade;
     }""", apache="ProxyPass /mortal/ ws://127.0.0.1:@port:mortal@/ retry=0")
 def test_soak(host, backend):
-    host.expect_log(host.BACKEND_FAILED, host.UPLOAD_FAILED)
+    host.expect_log(host.BACKEND_REFUSED, host.RESPONSE_CUT_BY_FIN, host.UPLOAD_ABANDONED,
+                    KILLED_BACKEND[host.name])
     backend.routes["truncate"] = lambda visit: visit.start_chunks(then=chunk(pattern(20000)))
     phase(host, backend, 100, reloads=True)
     memory, descriptors = phase(host, backend, 200, reloads=False)

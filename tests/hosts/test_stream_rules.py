@@ -78,7 +78,8 @@ def test_strict_mode_ends_the_connection_for_data_after_a_reset(client):
 
 
 @strict
-def test_strict_mode_still_drops_frames_after_the_servers_reset(client):
+def test_strict_mode_still_drops_frames_after_the_servers_reset(host, client):
+    host.expect_log(host.UPLOAD_ABANDONED)
     stream = client.request("/app/manual", "POST", end=False)
     client.send(h2.window_update(stream.id, 0))
     assert stream.wait().error == h2.PROTOCOL_ERROR
@@ -125,7 +126,8 @@ def test_a_queued_reset_is_not_lost_behind_end_stream(host):
     assert stream.wait().error == h2.STREAM_CLOSED and not stream.ended
 
 
-def test_data_that_races_with_a_reset_returns_its_credit(client):
+def test_data_that_races_with_a_reset_returns_its_credit(host, client):
+    host.expect_log(host.UPLOAD_ABANDONED)
     client.sync()
     for _ in range(client.room // 60000 + 20):
         stream = client.request("/app/manual", "POST", end=False)

@@ -49,7 +49,7 @@ def test_the_backend_learns_how_each_websocket_ended(host, client, backend):
 
 
 def test_a_killed_backend_ends_its_websockets_and_nothing_else(host, client, backend):
-    host.expect_log(host.BACKEND_FAILED)
+    host.expect_log(host.WEBSOCKET_CUT_BY_RST)
     websockets = [client.websocket() for _ in range(10)]
     backend.process.kill()
     assert all(1000 not in websocket.wait().received.close_codes for websocket in websockets)

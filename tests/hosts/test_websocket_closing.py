@@ -174,7 +174,8 @@ def test_a_lost_connection_closes_every_backend_without_a_close(client, backend)
 @pytest.mark.parametrize("tail", [b"", ws.head(ws.BINARY, 100, masked=False) + b"cut"],
                          ids=["between-frames", "inside-a-frame"])
 def test_a_backend_that_dies_ends_only_its_stream(host, client, websocket, peer, abort, tail):
-    host.expect_log(host.BACKEND_FAILED)
+    if abort:
+        host.expect_log(host.WEBSOCKET_CUT_BY_RST)
     sibling = client.websocket()
     peer.send(ws.frame(ws.TEXT, b"last", masked=False) + tail)
     assert websocket.receive() == (ws.TEXT, b"last")

@@ -9,8 +9,6 @@ from harness.backend import digest, pattern
 from harness.fixtures import configure
 from harness.host import FILES
 
-BAD_UPGRADE = r"(?i)error\].*websocket"
-
 
 @pytest.mark.parametrize("tls", [True, False], ids=["tls", "cleartext"])
 def test_websockets_and_requests_share_a_connection(host, tls):
@@ -102,7 +100,8 @@ def test_a_success_that_is_no_upgrade_becomes_502(host, client, backend, answer)
     visit = backend.visit("/ws/manual")
     visit.send(b"HTTP/1.1 " + answer)
     assert stream.wait().status == 502 and b"secret" not in stream.body
-    assert len(host.wait_log(BAD_UPGRADE)) == 1
+    cause = host.WRONG_ACCEPT if answer.startswith(b"101") else host.NO_UPGRADE
+    assert len(host.wait_log(cause)) == 1
     host.wait_log('/ws/manual HTTP/2.0" 502', "access.log")
     visit.close()
     assert client.websocket().echo()
@@ -112,7 +111,7 @@ def test_a_success_that_is_no_upgrade_becomes_502(host, client, backend, answer)
 def test_a_location_that_does_not_upgrade_is_told_its_cure(host, client, path):
     assert client.extended_connect(path).wait().status == 502
     cure = {"nginx": "proxy_set_header Upgrade", "apache": "upgrade=websocket"}[host.name]
-    assert cure in host.wait_log(BAD_UPGRADE)[0]
+    assert cure in host.wait_log(host.NO_UPGRADE)[0]
 
 
 @pytest.mark.parametrize("status", ["302 Found", "401 Unauthorized", "426 Upgrade Required",
@@ -167,7 +166,7 @@ def test_a_reset_during_the_handshake_lets_go_of_the_backend(client, backend):
 
 @configure(proxy_timeout=1)
 def test_a_backend_that_never_answers_times_out(host, client):
-    host.expect_log(host.BACKEND_FAILED)
+    host.expect_log(host.BACKEND_TIMED_OUT)
     assert client.extended_connect("/ws/manual").wait().status in (502, 504)
 
 

@@ -10,7 +10,6 @@ from harness.util import until
 
 limited = configure(nginx="h2ws_max_message 1k;", apache="H2WSMaxMessage 1024")
 pinging = configure(nginx="h2ws_ping 2s;", apache="H2WSPing 2")
-LIMIT_LOGGED = r"warn\].*(?i:message)"
 
 BAD_FRAMES = {
     "unmasked": ws.frame(ws.TEXT, b"bad", masked=False),
@@ -40,7 +39,7 @@ def test_a_bad_frame_closes_its_websocket_with_1002(client, backend, name):
 
 
 def test_a_bad_frame_from_the_backend_is_not_passed_on(host, client, backend):
-    host.expect_log(r"(?i)error\].*(backend|websocket)")
+    host.expect_log("backend broke WebSocket framing with reserved bits")
     websocket = client.websocket("/ws/sink")
     backend.visit("/ws/sink").send(ws.frame(ws.TEXT, b"good", masked=False) + b"HTTP/1.1 500")
     assert websocket.receive() == (ws.TEXT, b"good") and websocket.receive()[0] == ws.CLOSE
@@ -110,7 +109,7 @@ def test_a_negotiated_extension_passes_through(client, backend):
 @limited
 @pytest.mark.parametrize("sizes", [[1025], [512, 512, 1]], ids=["one-frame", "fragments"])
 def test_a_message_past_the_limit_closes_with_1009(host, client, backend, sizes):
-    host.expect_log(LIMIT_LOGGED)
+    host.expect_log("WebSocket message over 1024 bytes")
     sibling, websocket = client.websocket(), client.websocket("/ws/sink")
     for index, size in enumerate(sizes):
         websocket.send_frame(ws.CONTINUATION if index else ws.BINARY, bytes(size),
@@ -152,7 +151,6 @@ def test_request_limits_and_timers_do_not_apply(host):
 
 @configure(proxy_timeout=3)
 def test_the_proxy_timeout_ends_only_a_silent_websocket(host, client, backend):
-    host.expect_log(host.BACKEND_FAILED)
     sending, receiving = client.websocket("/ws/sink?up"), client.websocket("/ws/sink?down")
     silent = client.websocket("/ws/sink?silent")
     for _ in range(60):

@@ -2,7 +2,7 @@ import os
 import re
 import signal
 
-from .host import Host
+from .host import NO_LINE, Host
 
 MODULES = "authz_core mime ssl proxy proxy_http".split()
 
@@ -27,9 +27,18 @@ class Apache(Host):
     PROGRAM, MODULE = "/usr/sbin/apache2", "mod_h2ws.so"
     FOREGROUND, RELOAD = ["-DFOREGROUND"], signal.SIGUSR1
     QUIET = re.compile(r"^\[[^]]+\] \[\w*:(trace\d|debug|info|notice)\](?!.*exit signal)")
-    BACKEND_FAILED = r"\[proxy\w*:(error|warn)\]|\[h2ws:(error|warn)\].*backend"
-    UPLOAD_FAILED = r"AH01095|AH01097|AH02608|AH02609"
-    LIMIT = r"\[h2ws:warn\]"
+
+    BACKEND_REFUSED = r"Connection refused: .*AH00957|AH01114: HTTP: failed to make connection"
+    BACKEND_TIMED_OUT = r"has expired: .*AH01102|AH00898: Error reading from remote"
+    RESPONSE_CUT_BY_FIN = r"processing is incomplete: .*AH01110"
+    RESPONSE_CUT_BY_RST = r"reset by peer: .*AH01110"
+    WEBSOCKET_CUT_BY_RST = NO_LINE
+    # mod_proxy logs these on HTTP/1.1 too. AH01097 names no cause, and follows AH02608.
+    UPLOAD_ABANDONED = r"connection abort: .*AH0(1095|2608)|AH01097"
+    UPLOAD_TIMED_OUT = r"timeout specified has expired: .*AH01095"
+    NO_UPGRADE = r"WebSocket request for \S+, which was answered with 20[04]"
+    WRONG_ACCEPT = r"answered with 101 and a wrong Sec-WebSocket-Accept"
+    FILE_SHRANK = r"End of file found: .*cannot read the file for "
 
     def __init__(self, *arguments, vhost="", after="", modules=(), mpm="event", tuning=ONE_CHILD,
                  log_level="info", **options):
@@ -83,6 +92,4 @@ class Apache(Host):
         self.expect_log("AH01906", "AH01873")
         # The MPM says this of its only child whenever a busy machine makes that slow to start.
         self.expect_log("AH00484")
-        # mod_proxy logs an error for any upload that its client abandons, on HTTP/1.1 too.
-        self.expect_log(r"connection abort.*AH0(1095|2608)", "AH01097")
         return super().start()

@@ -25,6 +25,9 @@ SANITIZER_OPTIONS = {
     "TSAN_OPTIONS": f"report_signal_unsafe=0:suppressions={Path(__file__).with_name('tsan.supp')}",
 }
 
+# In place of a pattern, for an event that one of the hosts does not log.
+NO_LINE = r"(?!)"
+
 
 class Host:
     """Serves FILES, and proxies /app/ and (with upgrades) /ws/ to the backend.
@@ -34,6 +37,8 @@ class Host:
     where an operator would put it: into the server block, or httpd's main configuration. The
     subclasses take further options, and `template` replaces the whole file. `preload` is a shared
     object to preload, and `open_files` the limit on descriptors.
+
+    Each subclass has patterns, such as BACKEND_REFUSED, for what it logs about one event.
     """
 
     def __init__(self, backend_port=1, config="", *, files=None, proxy_timeout=120, module=None,
@@ -189,8 +194,9 @@ class Host:
         return [line for line in self.read(log).splitlines() if re.search(pattern, line)]
 
     def wait_log(self, pattern, log="error.log", count=1):
-        """Waits for lines that match, allows them, and returns them."""
-        self.expect_log(pattern)
+        """Waits for lines that match and returns them. In the error log, it also allows them."""
+        if log == "error.log":
+            self.expect_log(pattern)
         until(lambda: len(self.lines(pattern, log)) >= count, f"/{pattern}/ in {log}")
         return self.lines(pattern, log)
 

@@ -6,7 +6,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from .host import Host
+from .host import NO_LINE, Host
 from .util import until
 
 
@@ -20,9 +20,16 @@ class Nginx(Host):
     PROGRAM, MODULE = "/usr/sbin/nginx", "ngx_http_h2ws_module.so"
     FOREGROUND, RELOAD = ["-g", "daemon off;"], signal.SIGHUP
     QUIET = re.compile(r"^\S+ \S+ \[(debug|info|notice)\]")
-    BACKEND_FAILED = r"\[error\].* upstream: "
-    UPLOAD_FAILED = BACKEND_FAILED
-    LIMIT = r"\[warn\](?!.*temporary file)"
+
+    BACKEND_REFUSED = r"connect\(\) failed \(111: Connection refused\) while connecting to upstream"
+    BACKEND_TIMED_OUT = r"upstream timed out .* while reading response header"
+    RESPONSE_CUT_BY_FIN = r"prematurely closed .* while (reading upstream|sending to client)"
+    RESPONSE_CUT_BY_RST = r"recv\(\) failed \(104: .*\) while (reading upstream|sending to client)"
+    WEBSOCKET_CUT_BY_RST = r"recv\(\) failed \(104: .*\) while proxying upgraded connection"
+    UPLOAD_ABANDONED = UPLOAD_TIMED_OUT = NO_LINE
+    NO_UPGRADE = r"WebSocket request got status 20[04] instead of 101"
+    WRONG_ACCEPT = r'status 101 to a WebSocket request has a wrong or no "Sec-WebSocket-Accept"'
+    FILE_SHRANK = r"pread\(\) read only \d+ of \d+ from "
 
     def __init__(self, *arguments, main="", http="", listen="", modules=(), processes=1,
                  connections=1000, log_level="info", **options):
