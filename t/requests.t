@@ -141,7 +141,7 @@ upstream prematurely closed connection
 === TEST 14: an oversize field costs its stream only
 --- frames
 > HEADERS 1 END_STREAM GET / x-big="a"*9000
-< HEADERS 1 ~"^:status=(400|431)$"
+< HEADERS 1 :status=400
 < BODY 1 ~"Too Large"
 > HEADERS 3 END_STREAM HEAD /
 < HEADERS 3 END_STREAM :status=200

@@ -98,7 +98,7 @@ backend> EOF
 --- websocket
 > DATA 1 "\x81\x02hi"
 < close 1002
-backend< close ~"^100[12]$"
+backend< close 1002
 > EOF
 
 === TEST 12: h2ws_max_message counts across fragments

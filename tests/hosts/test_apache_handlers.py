@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -18,7 +19,7 @@ SCRIPTS = {
     "cgi/sum": "#!/bin/sh\nprintf '\\n%.64s' \"$(sha256sum)\"\n",
     "cgi/local": "#!/bin/sh\nprintf 'Location: /small.bin\\n\\n'\n",
     "cgi/broken": "#!/bin/sh\necho no head\n",
-    "cgi/endless": "#!/bin/sh\necho\nexec yes\n",
+    "cgi/endless": "#!/bin/sh\nprintf 'X-Pid: %s\\n\\n' $$\nexec yes\n",
     "cgi/nph-silent": "#!/bin/sh\n",
     "cgi/nph-garbage": "#!/bin/sh\nprintf 'hello\\n\\n'\n",
     "cgi/nph-099": "#!/bin/sh\nprintf 'HTTP/1.1 099 Low\\r\\n\\r\\nbody'\n",
@@ -88,7 +89,11 @@ def test_concurrent_scripts_stay_apart(client):
 @cgi()
 def test_a_reset_ends_a_script_that_is_writing(host):
     client = host.connect(window=1000, refill=False)
-    client.request("/cgi/endless").wait_head().reset()
+    stream = client.request("/cgi/endless").wait_head()
+    script = Path("/proc", stream.headers["x-pid"])
+    assert script.exists()
+    stream.reset()
+    until(lambda: not script.exists(), "the script to end")
     host.wait_log("/cgi/endless", "access.log")
 
 

@@ -65,7 +65,7 @@ def test_a_tls_backend_that_fails_verification_is_not_used(make_host):
             ProxyPass /way/ wss://localhost:{secure.port}/""").start()
         host.expect_log("AH02039: Certificate Verification", "AH00898: Error during SSL Handshake",
                         "AH010(84|97): pass request body failed")
-        assert host.connect().extended_connect("/way/echo").wait().status >= 500
+        assert host.connect().extended_connect("/way/echo").wait().status == 500
         assert not secure.visits
 
 
@@ -106,7 +106,7 @@ def test_header_rules_apply_to_the_handshake(client, backend):
 
 @configure(apache="ProxyPass /way/ http://127.0.0.1:@backend@/ upgrade=websocket timeout=1\n"
                   "Timeout 1")
-def test_a_workers_timeout_wins_over_proxytimeout(host, client, backend, open_websocket):
+def test_a_workers_timeout_wins_over_proxytimeout(host, backend, open_websocket):
     """On HTTP/1.1, mod_proxy's rule stays: the longer of that and Timeout."""
     patient = open_websocket(host, "/ws/echo")
     open_websocket(host, "/way/echo")

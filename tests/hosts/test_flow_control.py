@@ -91,8 +91,8 @@ def test_data_past_the_window_is_a_flow_control_error(client, backend):
     stream = client.extended_connect("/ws/manual")
     client.sync()
     client.send(h2.frame(h2.DATA, 0, stream.id, bytes(16384)) * (stream.room // 16384 + 1))
-    client.wait(lambda: stream.over or client.goaways)
-    assert h2.FLOW_CONTROL_ERROR in (stream.error, *(error for _, error in client.goaways))
+    assert stream.wait().error == h2.FLOW_CONTROL_ERROR
+    assert client.get("/small.bin").status == 200 and not client.goaways
 
 
 def test_upload_windows_grow_with_demand_within_a_bound(host, client):

@@ -132,12 +132,10 @@ def test_requests_wait_while_reset_ones_still_run(host, client, backend):
         stream.reset()
     waiting = client.request("/app/sum")
     client.idle(0.3)
-    assert sum(not visit.gone for visit in backend.visits) <= 4 and waiting.error is None
-    assert not backend.seen("/app/sum") or any(visit.gone for visit in backend.visits[:4])
+    assert [visit.gone for visit in backend.visits] == [False] * 4 and not waiting.frames
     for visit in backend.seen("/app/manual"):
-        with contextlib.suppress(OSError):
-            visit.respond()
-            visit.close()
+        visit.respond()
+        visit.close()
     assert waiting.wait().status == 200
 
 
@@ -152,11 +150,11 @@ def test_a_stream_past_the_advertised_limit_is_refused(host, client, backend):
     assert len(backend.visits) == 4 and client.get("/small.bin").status == 200
 
 
-@pytest.mark.parametrize("field, count", [(("x-bomb", "b" * 3500), 16000),
-                                          (("cookie", "a=" + "b" * 3000), 16000),
-                                          (("cookie", "a"), 16000)],
-                         ids=["hpack", "cookie", "crumbs"])
-def test_a_header_bomb_is_not_unpacked(host, backend, field, count):
+@pytest.mark.parametrize("field, goaways", [
+    (("x-bomb", "b" * 3500), [h2.ENHANCE_YOUR_CALM]),
+    (("cookie", "a=" + "b" * 3000), [h2.ENHANCE_YOUR_CALM]),
+    (("cookie", "a"), [])], ids=["hpack", "cookie", "crumbs"])
+def test_a_header_bomb_is_not_unpacked(host, backend, field, goaways):
     host.expect_log(LARGE_HEADER, OVERHEAD)
     with unharmed(host):
         client = host.connect(window=0)
@@ -166,21 +164,24 @@ def test_a_header_bomb_is_not_unpacked(host, backend, field, count):
         block = client.encoder.encode([*client.head("/app/bomb"), field])
         streams = [client.new_stream() for _ in range(100)]
         with contextlib.suppress(OSError):
-            client.send(b"".join(h2.headers(s.id, block + block[-1:] * count) for s in streams))
+            client.send(b"".join(h2.headers(s.id, block + block[-1:] * 16000) for s in streams))
         client.wait(lambda: client.goaways or all(s.status == 431 for s in streams))
+        assert [error for _, error in client.goaways] == goaways
     assert len(backend.seen("/app/bomb")) == len(host.lines(LARGE_HEADER)) == 1
-    assert len(host.lines(OVERHEAD)) == len(client.goaways)
+    assert len(host.lines(OVERHEAD)) == len(goaways)
 
 
 @pytest.mark.parametrize("fields, statuses", [
-    ([("x-big", "~" * 20000)], (400, 431)),
-    ([(f"x-{number}", "~" * 7000) for number in range(12)], (400, 431)),
-    ([(":path", "/" + "a" * 20000)], (414, 431))], ids=["one-field", "in-all", "path"])
+    ([("x-big", "~" * 20000)], {"nginx": 400, "apache": 431}),
+    ([(f"x-{number}", "~" * 7000) for number in range(12)], {"nginx": 431, "apache": 431}),
+    ([(":path", "/" + "a" * 20000)], {"nginx": 414, "apache": 414})],
+    ids=["one-field", "in-all", "path"])
 def test_an_oversize_header_costs_one_stream(host, client, backend, fields, statuses):
-    host.expect_log(LARGE_HEADER)
+    if len(fields) > 1:
+        host.expect_log(LARGE_HEADER)
     websocket = client.websocket()
     head = {**dict(client.head("/app/sum")), **dict(fields), "x-indexed": "kept"}
-    assert client.open(list(head.items())).wait().status in statuses
+    assert client.open(list(head.items())).wait().status == statuses[host.name]
     assert client.get("/app/sum?next", [("x-indexed", "kept")]).status == 200 and websocket.echo()
     assert backend.visit("/app/sum?next").headers["x-indexed"] == "kept"
     assert not backend.seen("/app/sum")
@@ -201,13 +202,15 @@ def test_a_slow_preface_is_cut_off(host, tls):
 
 @short_timeouts
 def test_a_header_block_that_trickles_is_cut_off(host, client):
-    client.send(h2.frame(h2.HEADERS, 0, 1, b"\x82"))
+    # Without a first request, httpd's wait for one would run out in the same instant.
+    client.get("/small.bin")
+    client.send(h2.frame(h2.HEADERS, 0, 3, b"\x82"))
     with contextlib.suppress(ConnectionError):
         for _ in range(50):
             if not client.poll(lambda: client.goaways, 0.3):
-                client.send(h2.frame(h2.CONTINUATION, 0, 1, b"\0\1a\1b"))
-    assert client.goaways
+                client.send(h2.frame(h2.CONTINUATION, 0, 3, b"\0\1a\1b"))
     client.wait_closed()
+    assert client.goaways == [(1, h2.ENHANCE_YOUR_CALM)]
 
 
 @short_timeouts
@@ -215,7 +218,10 @@ def test_a_body_that_stops_costs_its_stream(host, client, backend):
     host.expect_log(host.UPLOAD_TIMED_OUT)
     websocket = client.websocket()
     stream = client.request("/app/sum", "POST", body=b"start", end=False).wait()
-    assert stream.status == 408 or stream.error not in (None, h2.NO_ERROR)
+    if host.name == "nginx":
+        assert (stream.status, stream.error) == (None, h2.CANCEL)
+    else:
+        assert (stream.status, stream.ended) == (408, True)
     assert websocket.echo() and all(visit.body is None for visit in backend.visits)
 
 
@@ -238,7 +244,7 @@ def test_a_window_held_shut_costs_its_stream(host, backend, path):
     client = host.connect(window=0)
     websocket = client.websocket()
     stream = client.request(path).wait()
-    assert stream.error not in (None, h2.NO_ERROR)
+    assert stream.error == h2.CANCEL
     host.wait_log(path, "access.log")
     websocket.grant(100)
     assert websocket.echo() and all(visit.wait_gone() for visit in backend.seen(path))
@@ -252,7 +258,7 @@ def test_a_window_opened_a_byte_at_a_time_is_cut_off(host):
         while not client.poll(lambda: stream.over or client.goaways, 0.01):
             assert time.monotonic() < deadline, f"it still runs after {len(stream.body)} bytes"
             stream.grant(1)
-    assert not stream.ended
+    assert stream.error == h2.CANCEL and not stream.ended and not client.goaways
 
 
 @short_timeouts

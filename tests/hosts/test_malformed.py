@@ -29,7 +29,7 @@ PSEUDO_FIELDS = [
 
 def assert_refused(client, backend, fields):
     stream = client.open(fields).wait()
-    assert stream.error == h2.PROTOCOL_ERROR or stream.status == 400, fields
+    assert (stream.status, stream.error) == (None, h2.PROTOCOL_ERROR), fields
     assert not backend.visits and not client.goaways, fields
 
 
@@ -46,10 +46,11 @@ def test_malformed_pseudo_fields(client, backend):
     assert client.get("/app/sum").status == 200
 
 
-def test_a_plain_connect_opens_no_tunnel(host, client, backend):
+def test_a_plain_connect_opens_no_tunnel(client, backend):
     stream = client.open([(":method", "CONNECT"), (":authority", f"127.0.0.1:{backend.port}")],
                          end=False)
-    assert stream.wait().status >= 400 and client.get("/small.bin").status == 200
+    assert stream.wait().status == 405
+    assert not backend.visits and client.get("/small.bin").status == 200
 
 
 @pytest.mark.parametrize("streamed", [

@@ -228,4 +228,4 @@ def test_connections_that_never_speak_are_closed(host):
     for port, first in (host.port, b""), (host.port, b"\x16"), (host.plain, h2.PREFACE[:10]):
         with dial(port, False) as sock, contextlib.suppress(ConnectionResetError):
             sock.sendall(first)
-            assert b"HTTP/1.1 200" not in sock.makefile("rb").read()
+            assert sock.makefile("rb").read() == b""

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from harness import h2, ws
+from harness import ws
 from harness.backend import digest, pattern
 from harness.fixtures import configure
 from harness.util import until
@@ -176,4 +176,6 @@ class TestNchan:
         client.request("/pub?id=a", "DELETE").wait()
         assert socket.receive()[0] == ws.CLOSE
         socket.send_close()
-        assert socket.wait().ended and events.wait().ended and events.error in (None, h2.NO_ERROR)
+        assert socket.wait().ended and events.wait().ended
+        client.sync()
+        assert (socket.error, events.error) == (None, None)

@@ -84,7 +84,7 @@ def test_large_client_header_buffers_raises_the_limits(client, backend):
 def test_large_client_header_buffers_lowers_the_limits(client):
     assert client.get("/small.bin?" + "q" * 1100).status == 414
     for fields in [("x", "v" * 1100)], [(f"x-{number}", "v" * 900) for number in range(3)]:
-        assert client.get("/small.bin", fields).status in (400, 431)
+        assert client.get("/small.bin", fields).status == 400
     assert client.get("/small.bin", [("x", "v" * 900)]).status == 200
 
 
@@ -100,5 +100,5 @@ def test_unusual_field_names_follow_the_configuration(make_host, backend, config
 @configure(nginx="location = /drop { return 444; }")
 def test_return_444_costs_one_stream(client):
     response = client.get("/drop")
-    assert response.status is None and response.error not in (None, h2.NO_ERROR)
+    assert (response.status, response.error) == (None, h2.INTERNAL_ERROR)
     assert client.get("/small.bin").status == 200

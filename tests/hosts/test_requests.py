@@ -161,7 +161,7 @@ def test_a_truncated_response_is_reset(host, client, backend, framing, abort):
     visit.send(b"HTTP/1.1 200 OK\r\n" + framing)
     client.poll(lambda: stream.body, 0.3)
     visit.close(abort)
-    assert not stream.wait().ended and stream.error != h2.NO_ERROR
+    assert stream.wait().error == h2.INTERNAL_ERROR and not stream.ended
     assert client.get("/small.bin").status == 200
 
 
@@ -181,7 +181,8 @@ def test_a_file_that_shrinks_costs_its_stream(host, tls):
     client.wait(lambda: stream.body)
     os.truncate(path, 2 << 20)
     stream.grant(8 << 20)
-    assert not stream.wait().ended and stream.body == pattern(len(stream.body))
+    assert stream.wait().error == h2.INTERNAL_ERROR and not stream.ended
+    assert stream.body == pattern(len(stream.body))
     assert len(host.wait_log(host.FILE_SHRANK + r"\S*/shrinking\.bin")) == 1
     assert client.get("/small.bin").body == FILES["small.bin"]
 
@@ -215,4 +216,4 @@ def test_a_dead_backend_is_a_gateway_error(make_host):
     host.expect_log(host.BACKEND_REFUSED)
     client = host.connect()
     for stream in (client.request("/app/sum"), client.extended_connect()):
-        assert stream.wait().status in (502, 503) and stream.ended
+        assert stream.wait().status == {"nginx": 502, "apache": 503}[host.name] and stream.ended

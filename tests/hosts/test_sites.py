@@ -1,4 +1,5 @@
 """A site's configuration keeps its meaning: names, certificates, addresses and limits."""
+import contextlib
 import socket
 import ssl
 
@@ -108,13 +109,15 @@ def test_a_missing_or_wrong_certificate_is_refused(host, identity):
     client = host.connect(name="second.test", identity=identity and certificate(identity),
                           greet=False)
     stream = client.new_stream()
-    try:
+    # httpd fails the TLS handshake, which may be before this write. nginx answers the request.
+    with contextlib.suppress(OSError):
         client.send(h2.PREFACE + h2.settings({})
                     + h2.headers(1, client.encoder.encode(client.head("/who.txt"))))
-    except OSError:
-        return
-    client.wait(lambda: stream.over or client.closed)
-    assert stream.status in (None, 400)
+    if host.name == "nginx":
+        assert stream.wait().status == 400
+    else:
+        client.wait_closed()
+        assert not client.frames
 
 
 @client_certificates
@@ -168,7 +171,8 @@ def test_raised_header_limits(client, backend):
 @configure(nginx="large_client_header_buffers 4 1k;",
            apache="LimitRequestFieldSize 1000\nLimitRequestLine 1000")
 def test_lowered_header_limits(host, client):
-    assert client.get("/small.bin", [("x-big", "~" * 1100)]).status in (400, 431)
+    too_large = {"nginx": 400, "apache": 431}[host.name]
+    assert client.get("/small.bin", [("x-big", "~" * 1100)]).status == too_large
     assert client.get("/small.bin?" + "q" * 1100).status == 414
     assert client.get("/small.bin", [("x-big", "~" * 900)]).status == 200
 

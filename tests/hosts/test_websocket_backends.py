@@ -52,5 +52,5 @@ def test_a_killed_backend_ends_its_websockets_and_nothing_else(host, client, bac
     host.expect_log(host.WEBSOCKET_CUT_BY_RST)
     websockets = [client.websocket() for _ in range(10)]
     backend.process.kill()
-    assert all(1000 not in websocket.wait().received.close_codes for websocket in websockets)
+    assert all(websocket.wait().ended and not websocket.received.frames for websocket in websockets)
     assert client.get("/small.bin").status == 200

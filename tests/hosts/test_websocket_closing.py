@@ -84,9 +84,9 @@ def test_a_side_that_never_finishes_is_given_five_seconds(client, backend):
                 or never_ended.error is not None)
     assert time.monotonic() - start > GRACE - 0.5
     client.wait(lambda: all(stream.over for stream in streams) and never_ended.error is not None)
-    assert unanswered.ended and never_ended.ended and never_ended.error == h2.NO_ERROR
-    for visit in backend.visits:
-        assert len(visit.wait_gone().received.close_codes) <= 1
+    assert all(stream.ended for stream in streams) and never_ended.error == h2.NO_ERROR
+    assert [visit.wait_gone().received.close_codes for visit in backend.visits] == [
+        [], [], [1000], [1000]]
 
 
 @configure(nginx="h2ws_max_concurrent_streams 8;", apache="H2WSMaxConcurrentStreams 8")
@@ -154,7 +154,7 @@ def test_a_reset_inside_a_frame_adds_nothing(client, websocket, peer, size):
     websocket.send(part)
     client.sync()
     websocket.reset()
-    assert part.startswith(peer.wait_gone().raw)
+    assert peer.wait_gone().raw == part
 
 
 def test_a_reset_between_fragments_adds_close(websocket, peer):
@@ -180,8 +180,8 @@ def test_a_backend_that_dies_ends_only_its_stream(host, client, websocket, peer,
     peer.send(ws.frame(ws.TEXT, b"last", masked=False) + tail)
     assert websocket.receive() == (ws.TEXT, b"last")
     peer.close(abort)
-    assert tail.startswith(websocket.wait().received.rest)
-    assert 1000 not in websocket.received.close_codes
+    assert websocket.wait().ended and websocket.received.rest == tail
+    assert websocket.received.close_codes == []
     assert sibling.echo()
 
 

@@ -85,7 +85,7 @@ def test_another_protocol_gets_501(client, backend, protocol):
 def test_an_incomplete_extended_connect_is_malformed(client, backend, missing):
     fields = client.head("/ws/echo", "CONNECT", [(":protocol", "websocket")])
     stream = client.open([field for field in fields if field[0] != missing], end=False).wait()
-    assert stream.error == h2.PROTOCOL_ERROR or stream.status == 400
+    assert (stream.status, stream.error) == (None, h2.PROTOCOL_ERROR)
     assert client.websocket().echo() and len(backend.visits) == 1
 
 
@@ -167,14 +167,15 @@ def test_a_reset_during_the_handshake_lets_go_of_the_backend(client, backend):
 @configure(proxy_timeout=1)
 def test_a_backend_that_never_answers_times_out(host, client):
     host.expect_log(host.BACKEND_TIMED_OUT)
-    assert client.extended_connect("/ws/manual").wait().status in (502, 504)
+    stream = client.extended_connect("/ws/manual").wait()
+    assert stream.status == {"nginx": 504, "apache": 502}[host.name]
 
 
 @configure(nginx="h2ws_websocket off;", apache="H2WSWebSocket off")
 def test_websockets_can_be_turned_off(host, client, backend):
     assert not client.settings.get(h2.ENABLE_CONNECT_PROTOCOL)
     stream = client.extended_connect().wait()
-    assert stream.error == h2.PROTOCOL_ERROR or stream.status >= 400
+    assert (stream.status, stream.error) == (None, h2.PROTOCOL_ERROR)
     assert not backend.visits and client.get("/small.bin").status == 200
     assert host.http1_websocket().echo()
 

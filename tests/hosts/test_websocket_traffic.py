@@ -34,7 +34,7 @@ def test_a_bad_frame_closes_its_websocket_with_1002(client, backend, name):
     websocket.send_close(1002, end=True)
     received = backend.visit("/ws/sink").wait_gone().received
     assert received.frames[0] == (ws.TEXT, b"good") and not received.rest
-    assert not any(b"bad" in data for _, data in received.frames) and len(received.close_codes) <= 1
+    assert not any(b"bad" in data for _, data in received.frames) and received.close_codes == [1002]
     assert websocket.wait().received.close_codes == [1002] and sibling.echo()
 
 
@@ -42,7 +42,9 @@ def test_a_bad_frame_from_the_backend_is_not_passed_on(host, client, backend):
     host.expect_log("backend broke WebSocket framing with reserved bits")
     websocket = client.websocket("/ws/sink")
     backend.visit("/ws/sink").send(ws.frame(ws.TEXT, b"good", masked=False) + b"HTTP/1.1 500")
-    assert websocket.receive() == (ws.TEXT, b"good") and websocket.receive()[0] == ws.CLOSE
+    assert websocket.receive() == (ws.TEXT, b"good")
+    assert websocket.receive() == (ws.CLOSE, ws.code(1002))
+    assert backend.visit("/ws/sink").wait_frames(1) == [(ws.CLOSE, ws.code(1002))]
     assert not websocket.received.rest and client.websocket().echo()
 
 
@@ -117,7 +119,8 @@ def test_a_message_past_the_limit_closes_with_1009(host, client, backend, sizes)
     assert websocket.receive()[1][:2] == ws.code(1009)
     websocket.send_close(1009, end=True)
     frames = backend.visit("/ws/sink").wait_gone().received.frames
-    assert [len(data) for opcode, data in frames if opcode != ws.CLOSE] == sizes[:-1]
+    assert [len(data) for _, data in frames[:-1]] == sizes[:-1]
+    assert frames[-1] == (ws.CLOSE, ws.code(1009))
     assert sibling.echo()
 
 
@@ -158,7 +161,9 @@ def test_the_proxy_timeout_ends_only_a_silent_websocket(host, client, backend):
         backend.visit("/ws/sink?down").send_frame(ws.TEXT)
         if client.poll(lambda: silent.over, 0.25):
             break
-    assert silent.over and backend.visit("/ws/sink?silent").wait_gone()
+    ending = {"nginx": (True, None), "apache": (False, h2.CANCEL)}[host.name]
+    assert (silent.ended, silent.error) == ending
+    assert backend.visit("/ws/sink?silent").wait_gone()
     client.sync()
     assert not sending.over and not receiving.over
 
@@ -179,7 +184,8 @@ def test_pings_carry_an_idle_websocket_past_the_proxy_timeout(client, backend):
 def test_a_client_that_stops_answering_pings_is_dropped(client, backend):
     alive, dead = client.websocket(), client.websocket("/ws/sink")
     dead.answers_pings = False
-    assert dead.wait().received.frames[0][0] == ws.PING
+    assert dead.wait().error == h2.CANCEL
+    assert [opcode for opcode, _ in dead.received.frames] == [ws.PING]
     assert backend.visit("/ws/sink").wait_gone() and alive.echo()
 
 
