@@ -44,7 +44,7 @@ TEST(calls_out_of_order_are_invalid_and_send_nothing)
     equal(h2ws_stream_respond(stream(1), 200, NULL, 0, 0), H2WS_INVALID);
     equal(h2ws_stream_respond(stream(1), 103, NULL, 0, 0), H2WS_INVALID);
     end_body(1);
-    holds(h2ws_stream_write(stream(1), BYTES("'late'")) < 0);
+    equal(h2ws_stream_write(stream(1), BYTES("'late'")), H2WS_CLOSED);
     sends("HEADERS:1 END_STREAM [:status: 999]");
 }
 
@@ -72,14 +72,14 @@ TEST(a_response_longer_than_it_declared_is_reset)
     server();
     get(1);
     respond(1, 200, "[Content-Length: 3]", 0);
-    holds(h2ws_stream_write(stream(1), BYTES("'four'")) < 0);
+    equal(h2ws_stream_write(stream(1), BYTES("'four'")), H2WS_INVALID);
     sends("RST_STREAM:1 INTERNAL_ERROR");
     logged(ERROR, "stream 1");
 
     events("CLOSED:1 host_reset");
     get(3);
     respond(3, 200, "[content-length: 3]", 0);
-    holds(h2ws_stream_offer(stream(3), 4) < 0);
+    equal(h2ws_stream_offer(stream(3), 4), H2WS_INVALID);
     sends("RST_STREAM:3 INTERNAL_ERROR");
     logged(ERROR, "stream 3");
 }
@@ -249,7 +249,7 @@ TEST(a_push_needs_a_willing_client_an_open_parent_and_a_safe_request)
     get(3);
     equal(h2ws_stream_push(stream(1), FIELDS(POST), handle_for(2)), H2WS_INVALID);
     push(1, 2, GET);
-    holds(h2ws_stream_push(stream(2), FIELDS(GET), handle_for(4)) < 0);
+    equal(h2ws_stream_push(stream(2), FIELDS(GET), handle_for(4)), H2WS_INVALID);
     respond(1, 200, "", H2WS_NO_BODY);
     equal(h2ws_stream_push(stream(1), FIELDS(GET), handle_for(4)), H2WS_CLOSED);
     feed("SETTINGS ENABLE_PUSH=0");

@@ -124,7 +124,7 @@ static void
 becomes_502(int status, const char *fields)
 {
     equal(h2ws_stream_respond(stream(1), status, FIELDS(fields), 0), H2WS_BAD_UPGRADE);
-    holds(h2ws_stream_write(stream(1), BYTES("'page'")) < 0);
+    equal(h2ws_stream_write(stream(1), BYTES("'page'")), H2WS_CLOSED);
     release(1);
     sends("HEADERS:1 END_STREAM [:status: 502]; RST_STREAM:1 NO_ERROR");
 }
@@ -193,9 +193,9 @@ TEST(early_data_never_reaches_a_backend_that_did_not_upgrade)
             h2ws_stream_respond(stream(1), statuses[i], NULL, 0, 0);
         }
         feed("DATA:1 END_STREAM (TEXT 'later')");
-        holds(h2ws_stream_peek(stream(1), &data) < 0);
+        equal(h2ws_stream_peek(stream(1), &data), statuses[i] ? H2WS_END : H2WS_AGAIN);
         feed("RST_STREAM:1 CANCEL");
-        holds(h2ws_stream_peek(stream(1), &data) < H2WS_AGAIN);
+        equal(h2ws_stream_peek(stream(1), &data), statuses[i] ? H2WS_END : H2WS_CLOSED);
     }
 }
 
