@@ -19,7 +19,7 @@ typedef struct {
     uint8_t data[65536]; /* one whole frame, or the request */
 } peer;
 
-/* These two return how many bytes they used, and 0 if they need more. */
+/* upgrade() and echo() return how many bytes they used, and 0 if they need more. */
 static size_t
 upgrade(peer *p)
 {

@@ -141,7 +141,7 @@ feed(host *h, const uint8_t *data, size_t size)
     feed_copy(h->conn, data, size);
 }
 
-/* A frame with a true length. Copies of it may go to ever higher streams, to reach the limits. */
+/* Feeds `copies` of a frame whose length field is right, with ids that rise by `id_step`. */
 static void
 feed_frames(host *h, input *in, unsigned copies, unsigned id_step)
 {

@@ -1,4 +1,4 @@
-"""A disk or a log that blocks holds up only those who need it."""
+"""A disk or a log that blocks delays only the requests that use it."""
 import contextlib
 import os
 import socket
@@ -14,7 +14,7 @@ from harness.util import settled, until
 
 
 class Pipe:
-    """A log that takes nothing while it is blocked()."""
+    """A FIFO for httpd to log to. Inside blocked() it is full, so a write to it waits."""
 
     def __init__(self, path):
         os.mkfifo(path)
@@ -133,7 +133,10 @@ def test_requests_do_not_wait_for_the_log_lines_of_websockets(make_host, pipe, t
 @configure(open_files=1024)
 def test_a_request_whose_log_line_waits_is_logged_though_its_client_leaves(make_host, backend, pipe,
                                                                            tmp_path):
-    """Past 64 stalled responses, each is logged early. Two lines then hold both threads."""
+    """Once 64 responses wait for the client, each further one is logged before it is sent.
+
+    The log is blocked, so two of those lines hold both workers, and the third waits for a worker.
+    """
     host = make_host(apache=f"H2MaxWorkers 2\nCustomLog {tmp_path}/pipe %U").start()
     client = host.connect(window=0)
     with pipe.blocked():

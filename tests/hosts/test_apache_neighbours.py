@@ -1,4 +1,4 @@
-"""What other modules do to a connection, its socket and their own files costs no one else."""
+"""Another module may close or misuse its connection, socket or files; other clients go on."""
 import contextlib
 
 import pytest
@@ -24,7 +24,7 @@ def host(make_host):
 
 @contextlib.contextmanager
 def bystanders(host, backend):
-    """New clients, which get the lowest free descriptors and must keep them."""
+    """New clients, which reuse any descriptor just closed, and so notice a second close of it."""
     number = len(backend.visits)
     asker = host.http1(tls=False)
     asker.request("GET", f"/app/manual?{number}")

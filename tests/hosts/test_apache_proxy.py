@@ -107,7 +107,7 @@ def test_header_rules_apply_to_the_handshake(client, backend):
 @configure(apache="ProxyPass /way/ http://127.0.0.1:@backend@/ upgrade=websocket timeout=1\n"
                   "Timeout 1")
 def test_a_workers_timeout_wins_over_proxytimeout(host, backend, open_websocket):
-    """On HTTP/1.1, mod_proxy's rule stays: the longer of that and Timeout."""
+    """Timeout is short too, since an HTTP/1.1 WebSocket gets the longer of it and timeout=."""
     patient = open_websocket(host, "/ws/echo")
     open_websocket(host, "/way/echo")
     assert backend.visit("/echo").wait_gone() and patient.echo()

@@ -1,4 +1,4 @@
-"""What holds a thread, what does not, and the MPMs."""
+"""Which requests occupy a thread of httpd, and how the module runs under each MPM."""
 import os
 
 import pytest
@@ -107,7 +107,8 @@ def test_the_worker_mpm_replaces_a_child_whose_threads_ended_before_its_listener
     with host.http1().sock:
         threads = [int(name) for name in os.listdir(f"/proc/{host.workers()[0]}/task")]
     websocket = host.connect().websocket()
-    # On one processor, the listener, which started last, now yields to each thread that it wakes.
+    # Make the MPM's worker threads end before its listener, which is the last thread: on one
+    # processor and at idle priority, the listener gives way to each thread that it wakes.
     for thread in threads:
         os.sched_setaffinity(thread, {min(os.sched_getaffinity(0))})
     os.sched_setscheduler(threads[-1], os.SCHED_IDLE, os.sched_param(0))

@@ -56,7 +56,7 @@ def test_a_stalled_client_holds_the_backend_back(host, backend, path, stall):
                           receive_buffer=65536)
     stream = client.extended_connect(path) if "/ws/" in path else client.request(path)
     visit = backend.visit(path)
-    # The sockets on the way hold some megabytes.
+    # The kernel's socket buffers between backend and client hold some megabytes.
     assert settled(lambda: visit.sent) < 24 * MIB
     host.assert_memory_within(before, 8 * MIB)
     if stall == "window":
@@ -112,7 +112,10 @@ def test_upload_windows_grow_with_demand_within_a_bound(host, client):
 
 
 def race(host, priorities, updates=()):
-    """Lets downloads go at once. Returns, for each, the share of the others that preceded it."""
+    """Starts a download for each priority, and opens all their windows at once.
+
+    Returns, for each, the share of the other downloads' bytes that came before its last frame.
+    """
     client = host.connect(window=0, refill=False, settings={h2.NO_RFC7540_PRIORITIES: 1})
     streams = [client.request("/large.bin", fields=[("priority", text)] * bool(text)).wait_head()
                for text in priorities]

@@ -26,7 +26,7 @@ def requests(client, then):
 
 
 def once(client, frames):
-    """`frames`, ahead of the first burst only."""
+    """Returns `frames` the first time that it is called for this client, and then nothing."""
     first, client.next_id = client.next_id == 1, 3
     return frames * first
 

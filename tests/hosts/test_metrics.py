@@ -18,7 +18,7 @@ pytestmark = configure(
 
 
 def scrape(host):
-    """Over HTTP/1.1, which the figures do not count."""
+    """Reads the page over HTTP/1.1, so that the reading itself changes no figure."""
     with contextlib.closing(host.http1(tls=False)) as connection:
         connection.request("GET", "/metrics")
         lines = connection.getresponse().read().decode().splitlines()
@@ -33,7 +33,7 @@ def expect(host, figures):
 
 
 def websockets_by_worker(host):
-    """Opens them until two workers hold some. Also returns how many that took."""
+    """Opens WebSockets until two workers hold some. Returns them by pid, and their number."""
     found = collections.defaultdict(list)
     for count in range(1, 500):
         client = host.connect(tls=False)

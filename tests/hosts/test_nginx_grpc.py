@@ -118,7 +118,7 @@ def test_streams_flow_both_ways(channel, service):
     outbox.put(None)
     assert service.cancelled.wait(PATIENCE)
 
-    # The client ends first, and then the server does while the client's side is still open.
+    # In the first call the client ends first. In the second the server does, on "bye".
     for last in None, b"bye":
         outbox, replies = chat()
         outbox.put(last)

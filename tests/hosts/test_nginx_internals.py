@@ -1,4 +1,4 @@
-"""nginx takes each stream for a connection of its own. What it does to one must stay there."""
+"""nginx sees each stream as a connection. What it does to one must not reach the real socket."""
 import contextlib
 import socket
 import ssl
@@ -79,7 +79,8 @@ def test_streams_neither_take_nor_add_worker_connections(make_host):
     client = host.connect()
     for _ in range(100):
         client.get("/small.bin")
-    # Each takes one connection, to its backend. A stream on the free list would be handed out here.
+    # Each WebSocket takes one of nginx's connections, for its backend. Had a finished stream been
+    # put on nginx's list of free connections, it would be handed out here.
     sockets = [client.websocket() for _ in range(50)]
     assert all(stream.echo() for stream in sockets)
 

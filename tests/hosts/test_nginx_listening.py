@@ -74,7 +74,7 @@ def test_a_server_without_http2_stays_on_http1(host):
     assert sock.selected_alpn_protocol() == "http/1.1"
     assert get_http1(sock, "/who", "other.test") == b"other.test HTTP/1.1 "
     assert get_http1(dial(host.plain, False), "/who", "other.test") == b"other.test HTTP/1.1 "
-    # A browser that coalesced the two names is sent to a connection of the other server's own.
+    # 421 tells a browser that shares one connection between the names to open another.
     assert host.connect().get("/who", authority="other.test").status == 421
 
 

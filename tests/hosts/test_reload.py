@@ -107,7 +107,7 @@ def test_a_reload_applies_new_settings(host, client):
 
 
 def test_h2load_loses_no_request_across_reloads(host):
-    """h2load does not reconnect after GOAWAY, so each of a stream of connections asks once."""
+    """h2load does not reconnect after GOAWAY, so each connection sends its requests at once."""
     reloads = 0
     while reloads < 8:
         with running("h2load", "-c", "200", "-r", "2", "--rate-period", "50ms", "-m", "5", "-n",

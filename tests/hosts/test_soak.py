@@ -99,7 +99,7 @@ TRAFFIC = [file, download, upload, cancelled_download, cancelled_upload, truncat
 
 
 def burst(client, rng, counts):
-    """Runs several streams at once, but for those that a reload's GOAWAY turns away."""
+    """Runs several streams at once, and skips any whose id is above that of a reload's GOAWAY."""
     jobs = [rng.choice(TRAFFIC)(client, rng) for _ in range(rng.randint(1, 6))]
     with client.one_write():
         streams = [next(job) for job in jobs]

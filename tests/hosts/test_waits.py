@@ -74,7 +74,7 @@ def test_the_rest_of_a_preface_holds_no_thread(host):
 @configure(nginx="send_timeout 2s; location /app/raw/ { proxy_buffering off; "
                  "proxy_pass http://127.0.0.1:@backend@; }", apache="Timeout 2")
 def test_responses_that_wait_for_their_turn_are_not_timed_out(host):
-    """The first takes all of the connection's window for twice the timeout."""
+    """The first download uses up the connection's window for twice as long as the timeout."""
     client = host.connect(greet=False)
     client.send(h2.PREFACE + h2.settings({h2.INITIAL_WINDOW_SIZE: client.window}))
     paths = ["/large.bin", "/large.bin", f"/app/download?size={1 << 20}",
@@ -108,7 +108,7 @@ def test_a_script_that_only_writes_to_its_websocket_ends(host, window):
     client = host.connect(window=window)
     websocket = client.websocket("/talk.lua")
     if window:
-        websocket.send_frame(3)  # which has the engine close it
+        websocket.send_frame(3)  # a reserved opcode, so the engine closes the WebSocket
         websocket.wait()
     else:
         assert websocket.wait().error == h2.CANCEL
@@ -148,7 +148,7 @@ def assert_cut_off_and_throttled(visit):
     with pytest.raises(ConnectionError):
         while time.monotonic() < start + 20:
             visit.send_frame(ws.BINARY, bytes(60000))
-    # At most 128 KiB in each 10 ms, and what the sockets hold.
+    # The host discards at most 128 KiB in each 10 ms (13 MiB/s); socket buffers hold the rest.
     assert visit.sent < (time.monotonic() - start) * (13 << 20) + (24 << 20)
 
 
@@ -157,7 +157,7 @@ def test_a_slow_backend_that_talks_on_gets_all_that_its_client_left(host, client
         visit.upgrade()
         left.wait()
         for step in itertools.count():
-            if step < 28:  # longer than a backend may take nothing
+            if step < 28:  # 7 s, past the 5 s that a backend may go without reading
                 time.sleep(0.25)
                 visit.send_frame(ws.BINARY, bytes(200000))
             if not (data := visit.file.read(65536)):

@@ -175,7 +175,7 @@ def test_pings_carry_an_idle_websocket_past_the_proxy_timeout(client, backend):
     client.wait(lambda: len(websocket.received.frames) == 3, "three Pings")
     assert [opcode for opcode, _ in websocket.received.frames] == [ws.PING] * 3
     assert websocket.echo()
-    # A Pong that answers nothing is how RFC 6455 5.5.3 spells a heartbeat.
+    # The client's Pongs reach the backend, which must ignore them (RFC 6455 5.5.3).
     frames = backend.visit("/ws/echo").received.frames
     assert [frame for frame in frames if frame[0] != ws.PONG] == [(ws.BINARY, b"hello")]
 

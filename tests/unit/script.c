@@ -20,7 +20,7 @@ static record records[521];
 static h2ws_role our_role;
 static uint32_t random_state;
 static sheet log_lines, pulled;
-static size_t rendered; /* of `pulled`; the rest is the start of a frame */
+static size_t rendered; /* bytes of `pulled`; an unfinished frame may follow them */
 static bool preface_due;
 
 static void *
@@ -267,7 +267,7 @@ script_elapse(uint64_t milliseconds)
     for (uint64_t due; (due = h2ws_conn_deadline(script.conn)) <= end;) {
         script.now = due > script.now ? due : script.now;
         h2ws_conn_expire(script.conn);
-        /* Otherwise a host would spin. */
+        /* A deadline that stayed in the past would make a host's event loop spin. */
         assert_true(h2ws_conn_deadline(script.conn) > script.now);
     }
     script.now = end;

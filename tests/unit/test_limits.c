@@ -132,7 +132,7 @@ TEST_ONCE(large_frames_that_carry_nothing_count_by_their_size)
     between(flood("UNKNOWN #16384", true), 100, 300);
     tripped("overhead_frames");
 
-    /* These cost less, since requests with large cookies are honestly in flight after a GOAWAY. */
+    /* Dropped header blocks cost less: an honest client's large requests may cross a GOAWAY. */
     server();
     serves(1);
     between(flood("HEADERS:1 END_STREAM [!x-a: #10000]", true), 3000, 4000);
@@ -178,7 +178,7 @@ TEST_ONCE(an_endless_header_block_ends_the_connection)
 
 TEST(a_head_one_byte_over_the_limit_gets_431_and_the_table_stays_in_step)
 {
-    /* GET counts 42 + 44 + 48 + 38, and x-a 35 more than its value. */
+    /* RFC 9113 6.5.2: a field counts its name, its value and 32. GET is 172, and x-a 35 + 794. */
     server_with(H2WS_OPT_MAX_HEADER_LIST, 1000);
     feed("HEADERS:1 END_STREAM " GET "[x-a: #794]; HEADERS:3 " POST "[x-a: #900][x-sync: 1]");
     events(NOTHING);

@@ -82,7 +82,7 @@ TEST_ONCE(an_uploader_may_be_pinging_all_the_while)
     logged_nothing();
 }
 
-/* Without the script, which would take most of the time. */
+/* Calls the engine directly: compiling and rendering the notation would take most of the time. */
 static void
 serve_a_hundred(uint32_t first_id)
 {

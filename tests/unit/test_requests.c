@@ -257,7 +257,7 @@ TEST(a_plain_connect_is_a_byte_pipe)
     reads(1, "'up' AGAIN");
 }
 
-/* The word-wide check must find the byte wherever it falls. */
+/* The engine checks several bytes of a value at a time, so each position is a case. */
 TEST_ONCE(each_byte_is_judged_the_same_at_each_place_in_a_value)
 {
     for (unsigned byte = 0; byte < 256; byte++) {

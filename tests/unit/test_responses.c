@@ -255,7 +255,7 @@ TEST(a_push_needs_a_willing_client_an_open_parent_and_a_safe_request)
     feed("SETTINGS ENABLE_PUSH=0");
     equal(h2ws_stream_push(stream(3), FIELDS(GET), handle_for(4)), H2WS_CLOSED);
 
-    /* Nor may the promise that was waiting follow the acknowledgement. */
+    /* RFC 9113 6.5.2: after this ACK no PUSH_PROMISE may be sent, even one already queued. */
     sends("SETTINGS ACK; HEADERS:1 END_STREAM " OK);
     holds(h2ws_stream_closed(stream(2)));
 }

@@ -109,7 +109,7 @@ TEST(a_body_that_stops_while_the_host_waits_costs_its_stream)
     events("READABLE:1");
     quiet_for(MINUTE - 1);
 
-    /* Neither an empty frame nor another look is progress. */
+    /* Neither an empty DATA frame nor a read that finds nothing restarts the timer. */
     feed("DATA:1");
     reads(1, "AGAIN");
     elapse(1);

@@ -31,7 +31,10 @@ fill(apr_os_file_t fd, int letter, apr_pool_t *p)
     ap_assert(pwrite(fd, text, FILE_SIZE, 0) == FILE_SIZE);
 }
 
-/* Sends a file of As, and then fills it with Bs. A `foreign` one is not APR's own. */
+/*
+ * Sends a file of As, and then overwrites it with Bs. With `foreign`, the file is a bare descriptor
+ * wrapped by apr_os_file_put(), which APR does not close.
+ */
 static int
 reuse_file(request_rec *r, int foreign)
 {

@@ -1,6 +1,6 @@
 /*
- * Preloaded, it makes a disk of each file named slow.bin: none of it is in memory, and a read waits
- * while a file "slow.bin.stuck" exists beside it.
+ * Preloaded into a host, this makes each file named slow.bin act as on a slow disk: none of it is
+ * in the page cache, and a read waits while a file "slow.bin.stuck" exists beside it.
  */
 #include <errno.h>
 #include <limits.h>

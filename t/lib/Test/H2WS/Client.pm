@@ -129,7 +129,7 @@ sub _is_routine {
     return $type =~ /^(SETTINGS|WINDOW_UPDATE)$/;
 }
 
-# The next frame of a stream, whatever its type. Routine frames count only when asked for.
+# The next frame of a stream. SETTINGS and WINDOW_UPDATE are skipped unless `$type` names them.
 sub next_frame {
     my ($self, $type, $id) = @_;
     return $self->_remove(sub {
@@ -142,7 +142,8 @@ sub _leftovers {
     return grep { !_is_routine(@$_) } @{ $self->{frames} };
 }
 
-# The frames that nobody asked for. A PING's answer may overtake those of its own turn, hence two.
+# The frames that the script has not taken. It sends two PINGs, since the answer to the first may
+# overtake frames that the server queued in the same turn of its event loop.
 sub frames_until_quiet {
     my ($self) = @_;
 
