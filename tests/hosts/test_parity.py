@@ -70,7 +70,9 @@ def odd(visit):
 def answer(host, client, method, path, *fields):
     """Without what depends on the time or the port."""
     stream = client.request(path, method, fields, authority="localhost").wait()
-    ports, varying = f"{host.port}|{host.plain}", ["date", "expires", "etag", "last-modified"]
+    # Whole numbers only: the files hold "0123456789", and a port may be 45678.
+    ports = rf"(?<!\d)({host.port}|{host.plain})(?!\d)"
+    varying = ["date", "expires", "etag", "last-modified"]
     if stream.status == 400:
         varying.append("x-request")  # nginx's own HTTP/2 has no $request for a path it cannot parse
     head = sorted((name, "" if name in varying else re.sub(ports, "PORT", value))
