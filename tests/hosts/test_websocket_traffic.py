@@ -161,8 +161,7 @@ def test_the_proxy_timeout_ends_only_a_silent_websocket(host, client, backend):
         backend.visit("/ws/sink?down").send_frame(ws.TEXT)
         if client.poll(lambda: silent.over, 0.25):
             break
-    ending = {"nginx": (True, None), "apache": (False, h2.CANCEL)}[host.name]
-    assert (silent.ended, silent.error) == ending
+    assert (silent.ended, silent.error) == (True, None)
     assert backend.visit("/ws/sink?silent").wait_gone()
     client.sync()
     assert not sending.over and not receiving.over
