@@ -1,9 +1,9 @@
-# The simulation, the WebSocket property test and the fuzz targets. See docs/security.md.
+# The simulation, the WebSocket property tests and the fuzz targets. See docs/security.md.
 SIM = $(BUILD)/sim
 FUZZ = $(BUILD)/fuzz
 SEEDS ?= 1 6000
 TUNNEL_SEEDS ?= 1 10000
-FUZZ_TARGETS = server client hpack websocket
+FUZZ_TARGETS = server client hpack websocket relay
 FUZZ_SECONDS ?= 1200
 
 PROOF_FLAGS = -std=c11 -Iengine -DHW_ASSERTIONS -O1 -g $(WARNINGS) -fsanitize=address,undefined \
@@ -14,8 +14,10 @@ PROOF_LIBS = -lnghttp2 -lcrypto
 # Both kinds of program share the tests' objects. Only the engine gives the fuzzer coverage.
 sim_objects = $(patsubst %,$(SIM)/tests/sim/%.o,support $(1))
 SIM_OBJECTS = $(call sim_objects,seeds wire ws_wire observer link host body messages probe silence audit sim)
-TUNNEL_OBJECTS = $(call sim_objects,wire ws_wire ws_peer tunnel)
-PROPERTY_OBJECTS = $(sort $(TUNNEL_OBJECTS) $(call sim_objects,seeds tunnel_property))
+TUNNEL_OBJECTS = $(call sim_objects,wire ws_wire ws_prefix ws_peer tunnel)
+RELAY_OBJECTS = $(call sim_objects,ws_wire ws_prefix relay)
+PROPERTY_OBJECTS = $(sort $(TUNNEL_OBJECTS) $(call sim_objects,seeds speaker tunnel_property))
+RELAY_PROPERTY_OBJECTS = $(sort $(RELAY_OBJECTS) $(call sim_objects,seeds speaker relay_property))
 SIM_ENGINE = $(ENGINE_SOURCES:%.c=$(SIM)/%.o)
 FUZZ_ENGINE = $(ENGINE_SOURCES:%.c=$(FUZZ)/%.o)
 
@@ -29,24 +31,28 @@ $(FUZZ)/%.o: %.c $(ENGINE_HEADERS)
 
 $(SIM)/simulate: $(SIM_OBJECTS)
 $(SIM)/tunnels: $(PROPERTY_OBJECTS)
-$(SIM)/simulate $(SIM)/tunnels: $(SIM_ENGINE)
+$(SIM)/relays: $(RELAY_PROPERTY_OBJECTS)
+$(SIM)/simulate $(SIM)/tunnels $(SIM)/relays: $(SIM_ENGINE)
 	clang $(PROOF_FLAGS) -o $@ $^ $(PROOF_LIBS)
 
 .PHONY: test-sim mutants test-fuzz fuzz
-test-sim: $(SIM)/simulate $(SIM)/tunnels ## run the simulation and the WebSocket property test
+test-sim: $(SIM)/simulate $(SIM)/tunnels $(SIM)/relays ## run the simulation and the WebSocket property tests
 	$(SIM)/simulate $(SEEDS)
 	$(SIM)/tunnels $(TUNNEL_SEEDS)
+	$(SIM)/relays $(TUNNEL_SEEDS)
 
 mutants: test-sim ## break each stream rule in a copy of the engine, and see the simulation fail
 	/usr/bin/python3 tests/sim/mutants.py --folder $(BUILD)/mutants --seeds $(SEEDS) \
 	    --compile 'clang $(PROOF_FLAGS) -w' --libraries='$(PROOF_LIBS)' --only='$(ONLY)' \
-	    --simulation $(SIM_OBJECTS) $(SIM_ENGINE) --tunnels $(PROPERTY_OBJECTS) $(SIM_ENGINE)
+	    --simulation $(SIM_OBJECTS) $(SIM_ENGINE) --tunnels $(PROPERTY_OBJECTS) $(SIM_ENGINE) \
+	    --relays $(RELAY_PROPERTY_OBJECTS) $(SIM_ENGINE)
 
 $(FUZZ)/server $(FUZZ)/client: tests/fuzz/connection.c $(call sim_objects,wire)
 $(FUZZ)/server: ROLE = -DROLE=H2WS_SERVER
 $(FUZZ)/client: ROLE = -DROLE=H2WS_CLIENT
 $(FUZZ)/hpack: tests/fuzz/hpack.c $(call sim_objects)
 $(FUZZ)/websocket: tests/fuzz/websocket.c $(TUNNEL_OBJECTS)
+$(FUZZ)/relay: tests/fuzz/relay.c $(RELAY_OBJECTS)
 $(FUZZ_TARGETS:%=$(FUZZ)/%): $(FUZZ_ENGINE) $(PROOF_HEADERS)
 	clang $(PROOF_FLAGS) -fsanitize=fuzzer $(ROLE) -o $@ $(filter-out %.h,$^) $(PROOF_LIBS)
 

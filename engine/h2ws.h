@@ -337,7 +337,7 @@ H2WS_API int h2ws_stream_respond(h2ws_stream *stream, int status, const h2ws_fie
 /* What a WebSocket is held to. See the options of these names; zero what you do not set. */
 typedef struct {
     uint32_t ping, drain, max_message;
-    uint32_t reserved[9];
+    uint32_t reserved[5];
 } h2ws_rules;
 
 /*

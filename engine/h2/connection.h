@@ -25,7 +25,7 @@
 #include "status/metrics.h"
 
 struct h2ws_conn {
-    hw_env env;  /* connection.c */
+    hw_env env;  /* constant */
     bool server; /* connection.c */
     bool freed;  /* connection.c */
 

@@ -52,7 +52,7 @@ send_output(h2ws_conn *c, const h2ws_driver *driver, uint8_t *buffer, size_t siz
         total += used;
         full = batch - used < H2WS_OUTPUT_MIN;
         result = used ? driver->send(c->env.user, buffer, used) : H2WS_OK;
-        c->batch = result != H2WS_OK ? first : full ? 2 * batch : batch;
+        c->batch = result != H2WS_OK ? batch / 4 : full ? 2 * batch : batch;
     }
     return result;
 }

@@ -2,6 +2,7 @@
 #ifndef HW_FRAME_H
 #define HW_FRAME_H
 
+#include "base/bytes.h"
 #include "h2ws.h"
 
 #define HW_PREFACE "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
@@ -47,26 +48,11 @@ typedef struct {
     uint8_t type, flags;
 } hw_frame;
 
-static inline uint32_t
-hw_get32(const uint8_t *p)
-{
-    return (uint32_t)p[0] << 24 | (uint32_t)p[1] << 16 | (uint32_t)p[2] << 8 | p[3];
-}
-
 /* An id or an increment, without the reserved bit. */
 static inline uint32_t
 hw_get31(const uint8_t *p)
 {
     return hw_get32(p) & INT32_MAX;
-}
-
-static inline void
-hw_put32(uint8_t *p, uint32_t value)
-{
-    p[0] = (uint8_t)(value >> 24);
-    p[1] = (uint8_t)(value >> 16);
-    p[2] = (uint8_t)(value >> 8);
-    p[3] = (uint8_t)value;
 }
 
 static inline hw_frame

@@ -22,9 +22,11 @@ enter(h2ws_stream *s, hw_ws_phase phase)
 void
 hw_websocket_start(h2ws_stream *s, void *memory)
 {
+    const h2ws_rules *defaults = &s->conn->options.rules;
+
     enter(s, HW_WS_REQUESTED);
     s->ws = memset(memory, 0, sizeof *s->ws);
-    hw_relay_set_rules(&s->ws->relay, &s->conn->options.rules);
+    hw_relay_set_rules(&s->ws->relay, defaults);
 }
 
 void

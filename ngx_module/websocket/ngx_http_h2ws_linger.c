@@ -16,7 +16,8 @@ ngx_http_h2ws_linger_handler(ngx_event_t *timer)
     }
 
     (void)ioctl(backend->fd, TIOCOUTQ, &undelivered);
-    rc = h2ws_linger_check(&t->linger, ngx_http_h2ws_time(), backend->sent, undelivered, t->shut);
+    rc = h2ws_linger_check(&t->linger->state, ngx_http_h2ws_time(), backend->sent, undelivered,
+                           t->shut);
     t->over = rc == H2WS_END;
     backend->write->timedout |= rc == H2WS_CLOSED;
 
@@ -29,10 +30,12 @@ ngx_http_h2ws_linger_handler(ngx_event_t *timer)
 ssize_t
 ngx_http_h2ws_discard(ngx_http_h2ws_tunnel_t *t, size_t size)
 {
-    t->client_left = 1;
-    h2ws_linger_start(&t->linger, ngx_http_h2ws_time());
+    if (ngx_http_h2ws_watch_backend(t) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
     t->request->connection->write->ready =
-        h2ws_linger_discard(&t->linger, ngx_http_h2ws_time(), size);
+        h2ws_linger_discard(&t->linger->state, ngx_http_h2ws_time(), size);
 
     return (ssize_t)size;
 }
@@ -66,20 +69,20 @@ ngx_http_h2ws_await_backend(ngx_http_h2ws_tunnel_t *t)
 ngx_int_t
 ngx_http_h2ws_watch_backend(ngx_http_h2ws_tunnel_t *t)
 {
-    uint64_t now = ngx_http_h2ws_time();
+    if (t->linger == NULL) {
+        t->linger = ngx_palloc(t->request->pool, sizeof(ngx_http_h2ws_linger_t));
 
-    if (t->timer == NULL && (t->timer = ngx_pcalloc(t->request->pool, sizeof(ngx_event_t)))) {
-        t->timer->data = t;
-        t->timer->handler = ngx_http_h2ws_linger_handler;
-        t->timer->log = t->request->connection->log;
+        if (t->linger == NULL) {
+            return NGX_ERROR;
+        }
+
+        *t->linger = (ngx_http_h2ws_linger_t){.timer = {t, .handler = ngx_http_h2ws_linger_handler,
+                                                        .log = t->request->connection->log}};
+        h2ws_linger_start(&t->linger->state, ngx_http_h2ws_time());
     }
 
-    if (t->timer == NULL) {
-        return NGX_ERROR;
-    }
-
-    h2ws_linger_start(&t->linger, now);
-    ngx_http_h2ws_set_deadline(t->timer, h2ws_linger_deadline(&t->linger));
+    t->client_left = 1;
+    ngx_http_h2ws_set_deadline(&t->linger->timer, h2ws_linger_deadline(&t->linger->state));
 
     return NGX_OK;
 }

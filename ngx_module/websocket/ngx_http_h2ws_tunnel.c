@@ -109,8 +109,8 @@ ngx_http_h2ws_close_tunnel(void *data)
 {
     ngx_http_h2ws_tunnel_t *t = data;
 
-    if (t->timer && t->timer->timer_set) {
-        ngx_del_timer(t->timer);
+    if (t->linger && t->linger->timer.timer_set) {
+        ngx_del_timer(&t->linger->timer);
     }
 
     ngx_http_h2ws_give_back(&t->upstream->buffer);

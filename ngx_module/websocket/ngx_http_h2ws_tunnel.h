@@ -4,12 +4,16 @@
 
 #include "connection/ngx_http_h2ws_connection.h"
 
+typedef struct {
+    ngx_event_t timer;
+    h2ws_linger state;
+} ngx_http_h2ws_linger_t;
+
 /* The request's context. */
 typedef struct {
     ngx_http_request_t *request;
     ngx_http_upstream_t *upstream;
-    ngx_event_t *timer; /* made when the client leaves */
-    h2ws_linger linger;
+    ngx_http_h2ws_linger_t *linger; /* made when the client has left */
     unsigned client_left : 1;
     unsigned input_ended : 1;
     unsigned shut : 1; /* the backend has been sent the end */

@@ -1,22 +1,5 @@
-#include <stdlib.h>
-
 #include "engine.h"
 #include "h2/hpack/hpack.h"
-
-static void *
-allocate(void *user, size_t size)
-{
-    (void)user;
-    return malloc(size);
-}
-
-static void
-release(void *user, void *memory, size_t size)
-{
-    (void)user;
-    (void)size;
-    free(memory);
-}
 
 /* A host passes its cached time, so reading it costs as little as this. */
 static uint64_t
@@ -26,15 +9,8 @@ now(void *user)
     return 1;
 }
 
-static void
-not_random(void *user, void *bytes, size_t size)
-{
-    (void)user;
-    memset(bytes, 0, size);
-}
-
 static h2ws_metrics metrics;
-static const h2ws_system host = {allocate, release, now, not_random, NULL, &metrics, {NULL}};
+static const h2ws_system host = {.now = now, .metrics = &metrics};
 static const hw_env env = {&host, NULL};
 static size_t answered;
 

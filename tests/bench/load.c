@@ -45,20 +45,6 @@ static bytes payload, masked_frame, reply_frame;
 static unsigned opened, finished;
 static int poller;
 
-static void *
-allocate(void *user, size_t size)
-{
-    (void)user;
-    return malloc(size);
-}
-
-static void
-release(void *user, void *memory, size_t size)
-{
-    (void)user, (void)size;
-    free(memory);
-}
-
 /* A clock that stands still: no timer is wanted. */
 static uint64_t
 now(void *user)
@@ -67,6 +53,7 @@ now(void *user)
     return 1;
 }
 
+/* Real masks would cost the load generator more than the server. */
 static void
 random_bytes(void *user, void *bytes, size_t size)
 {
@@ -228,8 +215,7 @@ request_http1(connection *c)
 static void
 request_http2(connection *c, websocket *sockets, unsigned count)
 {
-    static const h2ws_system system = {
-        .allocate = allocate, .release = release, .now = now, .random = random_bytes};
+    static const h2ws_system system = {.now = now, .random = random_bytes};
     static const h2ws_field fields[] = {{{":scheme", 7}, {"https", 5}},
                                         {{":authority", 10}, {"localhost", 9}},
                                         {{":path", 5}, {"/ws/", 4}}};

@@ -84,6 +84,15 @@ def websocket_seeds() -> list[bytes]:
     return seeds
 
 
+def relay_seeds() -> list[bytes]:
+    seeds = []
+    for script in (bytes(4), bytes([10, 10]) + u16(300)):
+        for up, down in zip(conversation(True), conversation(False)):
+            script += b"\0" + string(up) + b"\1" + string(down) + b"\5" + u16(99) + b"\10" + u16(600)
+            seeds += [script + bytes([6, news]) for news in range(8)]
+    return seeds
+
+
 TURN, OUTPUT, WAIT = b"\3", b"\4" + u16(20000), b"\5" + u16(700)
 RESPOND, UPGRADE, ACCEPT, WRITE, OFFER, END, READ, RECEIVE, SEND, CLOSE, _, RESET, RELEASE = (
     bytes([8, 8 * call]) for call in range(13))
@@ -167,7 +176,8 @@ def client_seeds() -> list[bytes]:
 
 def main() -> None:
     for target, seeds in [("server", server_seeds()), ("client", client_seeds()),
-                          ("hpack", hpack_seeds()), ("websocket", websocket_seeds())]:
+                          ("hpack", hpack_seeds()), ("websocket", websocket_seeds()),
+                          ("relay", relay_seeds())]:
         folder = Path(sys.argv[1], target)
         folder.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(seeds):

@@ -1,61 +1,50 @@
 /* Answers the request on standard input with a file that cannot be read, by the manual's loop. */
-#include <h2ws.h>
+#include <h2ws_loop.h>
 
 #include <stdlib.h>
 #include <unistd.h>
 
 #define file_of(user) (-1)
 
-static void *
-allocate(void *user, size_t size)
-{
-    (void)user;
-    return malloc(size);
-}
+typedef struct {
+    h2ws_conn *conn;
+    h2ws_backlog backlog;
+} connection;
+
+static h2ws_stream *stream;
 
 static void
-release(void *user, void *memory, size_t size)
-{
-    (void)user, (void)size;
-    free(memory);
-}
-
-static uint64_t
-now(void *user)
+on_event(void *user, const h2ws_event *event)
 {
     (void)user;
-    return 0;
+    if (event->type == H2WS_EVENT_HEAD) {
+        stream = event->stream;
+        h2ws_stream_respond(stream, 200, NULL, 0, 0);
+        h2ws_stream_offer(stream, 100);
+    }
 }
 
-static void
-flush(h2ws_conn *conn)
+static ptrdiff_t
+transmit(void *user, const void *data, size_t size)
 {
-    uint8_t buffer[1024];
+    (void)user;
+    return write(STDOUT_FILENO, data, size);
+}
 
-    /* The test cuts it from docs/embedding.md; the linter has none. */
+/* The test cuts it from docs/embedding.md; the linter has none. */
 #if __has_include("loop.inc")
 #include "loop.inc"
 #else
-    size_t used = h2ws_conn_output(conn, buffer, sizeof buffer, NULL);
+int take_turn(connection *c);
 #endif
-    if (write(STDOUT_FILENO, buffer, used) < 0)
-        exit(1);
-}
 
 int
 main(void)
 {
-    static const h2ws_system system = {.allocate = allocate, .release = release, .now = now};
-    h2ws_conn *conn = h2ws_conn_new(H2WS_SERVER, &system, NULL);
+    connection c = {.backlog.transmit = transmit};
     char request[256];
-    h2ws_event event;
 
-    h2ws_conn_feed(conn, request, read(STDIN_FILENO, request, sizeof request));
-    if (!h2ws_conn_event(conn, &event))
-        return 1;
-    h2ws_stream_respond(event.stream, 200, NULL, 0, 0);
-    flush(conn);
-    h2ws_stream_offer(event.stream, 100);
-    flush(conn);
-    return 0;
+    c.conn = h2ws_conn_new(H2WS_SERVER, NULL, &c);
+    h2ws_conn_feed(c.conn, request, read(STDIN_FILENO, request, sizeof request));
+    return take_turn(&c) != H2WS_OK || !stream;
 }

@@ -16,7 +16,8 @@ VERSION = re.findall(r'H2WS_VERSION "(.*)"', (ROOT / "engine/h2ws.h").read_text(
 STRICT = ["-Wall", "-Wextra", "-Werror"]
 
 CPLUSPLUS = """
-#include <h2ws.h>
+#include <h2ws_loop.h>
+#include <h2ws_relay.h>
 #include <iostream>
 int main() { std::cout << h2ws_error_name(H2WS_CANCEL) << H2WS_VERSION; }
 """
@@ -42,7 +43,8 @@ def test_install_writes_only_under_destdir_and_prefix(tmp_path):
     make(f"BUILD={os.path.relpath(BUILD, ROOT)}", f"DESTDIR={tmp_path}", "PREFIX=/opt/x", "install")
     files = [path for path in tmp_path.rglob("*") if not path.is_dir()]
     assert sorted(str(path.relative_to(tmp_path / "opt/x")) for path in files) == [
-        "bin/h2ws-cat", "include/h2ws.h", "lib/apache2/modules/mod_h2ws.so", "lib/libh2ws.a",
+        "bin/h2ws-cat", "include/h2ws.h", "include/h2ws_loop.h", "include/h2ws_relay.h",
+        "lib/apache2/modules/mod_h2ws.so", "lib/libh2ws.a",
         "lib/libh2ws.so", "lib/libh2ws.so.0", f"lib/libh2ws.so.{VERSION}",
         "lib/nginx/modules/ngx_http_h2ws_module.so", "lib/pkgconfig/h2ws.pc",
         "share/man/man1/h2ws-cat.1"]
@@ -54,8 +56,8 @@ def test_the_exports_are_the_committed_list(prefix):
     assert symbols("-D", prefix / "lib/libh2ws.so") == EXPORTS
 
 
-def test_the_header_declares_exactly_the_exports(prefix):
-    header = (prefix / "include/h2ws.h").read_text()
+def test_the_headers_declare_exactly_the_exports(prefix):
+    header = "".join(path.read_text() for path in (prefix / "include").iterdir())
     assert sorted(re.findall(r"^H2WS_API [^(]*?(\w+)\(", header, re.M)) == EXPORTS
 
 
@@ -91,7 +93,8 @@ def test_clang_builds_the_same_library_and_the_client(tmp_path):
 
 
 def test_the_manuals_output_loop_sends_the_reset_for_a_gap_that_cannot_be_filled(prefix, tmp_path):
-    loop, = re.findall(r"```c\n(size_t used.*?)```", (ROOT / "docs/embedding.md").read_text(), re.S)
+    manual = (ROOT / "docs/embedding.md").read_text()
+    loop, = re.findall(r"```c\n(static int\nsend_output.*?)```", manual, re.S)
     (tmp_path / "loop.inc").write_text(loop)
     run("cc", *STRICT, f"-I{tmp_path}", "-o", tmp_path / "a", ROOT / "tests/ship/gap_loop.c",
         *pkg_config(prefix, "--cflags", "--libs", "h2ws"), f"-Wl,-rpath,{prefix}/lib")

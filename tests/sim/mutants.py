@@ -23,25 +23,26 @@ STREAM_RULES = {
     "A stream closes": [
         Fault("a reset WebSocket is not called closed", "h2/stream_info.c",
               "return s->state == HW_CLOSED;",
-              "return s->state == HW_CLOSED && !(s->ws && s->cause == H2WS_CAUSE_PEER_RESET);"),
+              "return s->state == HW_CLOSED && !(s->ws && s->life.cause == H2WS_CAUSE_PEER_RESET);"),
         Fault("a queued frame outlives the peer's reset", "h2/receive/control.c",
-              "hw_control_retract(c, id);", ""),
+              "hw_control_retract(&c->env, &c->control, id);", ""),
         Fault("no event for a lost connection", "h2/stream.c", "hw_raise(s, H2WS_EVENT_CLOSED);",
-              "if (cause != H2WS_CAUSE_CONNECTION_LOST || !s->held) \\g<0>"),
+              "if (cause != H2WS_CAUSE_CONNECTION_LOST || s->life.handle != HW_HELD) \\g<0>"),
         Fault("a second closed event", "h2/connection.c",
               "hw_stream_reset(s, H2WS_CAUSE_HOST_RESET, error);",
               "\\g<0> hw_raise(s, H2WS_EVENT_CLOSED);"),
     ],
     "The host uses a closed stream": [
         Fault("a write is swallowed", "h2/outbox.c",
-              "s->bodiless && s->state != HW_CLOSED) { return (ptrdiff_t)size;",
-              "s->bodiless || s->state == HW_CLOSED) { return (ptrdiff_t)size;"),
-        Fault("what arrived is dropped", "h2/stream.c", "drop_output(s);",
-              "\\g<0> if (cause == H2WS_CAUSE_PEER_RESET) hw_buffer_clear(&c->env, &s->in);"),
+              "s->out.bodiless && s->state != HW_CLOSED) { return (ptrdiff_t)size;",
+              "s->out.bodiless || s->state == HW_CLOSED) { return (ptrdiff_t)size;"),
+        Fault("what arrived is dropped", "h2/stream.c", "hw_outbox_drop(s);",
+              "\\g<0> if (cause == H2WS_CAUSE_PEER_RESET) hw_buffer_clear(&c->env, &s->in.bytes);"),
     ],
     "The host releases a stream": [
-        Fault("a finished response is reset", "h2/connection.c", "else if (!s->ended) {", "else {"),
-        Fault("an unfinished one is left open", "h2/connection.c", "else if (!s->ended) {", "else if (0) {"),
+        Fault("a finished response is reset", "h2/connection.c",
+              "s->out.offered : s->out.stage < HW_OUT_ENDS", "s->out.offered : 1"),
+        Fault("an unfinished one is left open", "h2/connection.c", "release_response(s);", ""),
     ],
     "RST_STREAM comes with the opening HEADERS": [
         Fault("the host sees the request", "h2/stream.c", "bool deliverable =",
@@ -51,11 +52,11 @@ STREAM_RULES = {
         Fault("the block is not decoded", "h2/receive/block.c",
               "decode(c, block, size, 0, &none);", ""),
         Fault("the stream is reset", "h2/receive/block.c", "past == HW_PAST_IGNORED) {",
-              "\\g<0> hw_control_reset(c, id, H2WS_STREAM_CLOSED);"),
-        Fault("a lower id is served", "h2/receive/block.c", "if (hw_id_is_idle(c, id)) {",
-              "if (hw_id_is_idle(c, id) || hw_past_of(c, id) == HW_PAST_SKIPPED) {"),
-        Fault("a promised id closes odd ones", "h2/receive/block.c", "if (hw_id_is_idle(c, id)) {",
-              "if (hw_id_is_idle(c, id) && id > c->last_id[0]) {"),
+              "\\g<0> hw_control_reset(&c->env, &c->control, id, H2WS_STREAM_CLOSED);"),
+        Fault("a lower id is served", "h2/receive/block.c", "if (hw_id_is_idle(&c->table, id)",
+              "\\g<0> || hw_past_of(&c->table, id) == HW_PAST_SKIPPED"),
+        Fault("a promised id closes odd ones", "h2/receive/block.c",
+              "if (hw_id_is_idle(&c->table, id)", "\\g<0> && id > c->table.last_id[0]"),
     ],
     "HEADERS comes on a half-closed stream": [
         Fault("it is dropped", "h2/receive/block.c", "} else if (!hw_stream_may_receive(s)) {",
@@ -64,35 +65,33 @@ STREAM_RULES = {
     "DATA follows the peer's END_STREAM": [
         Fault("no error if the response won", "h2/receive/data.c", "past == HW_PAST_PEER_ENDED ||",
               ""),
-        Fault("the reset is lost behind END_STREAM", "h2/stream.c",
-              "hw_control_reset(s->conn, s->id, error);",
-              "if (error != H2WS_STREAM_CLOSED || !s->ended) \\g<0>"),
+        Fault("the reset is lost behind END_STREAM", "h2/stream.c", "hw_control_reset(",
+              "if (error != H2WS_STREAM_CLOSED || s->out.stage != HW_OUT_ENDS) \\g<0>"),
     ],
     "Other frames race with a reset": [
         Fault("DATA is an error", "h2/receive/data.c", "past == HW_PAST_PEER_ENDED ||",
               "\\g<0> past == HW_PAST_PEER_RESET ||"),
         Fault("a byte of credit leaks", "h2/receive/data.c", "data_on_closed_stream(c);",
-              "\\g<0> c->receive_window++;"),
+              "\\g<0> c->flow.receive_window++;"),
     ],
     "Strict mode is on": [
-        Fault("late HEADERS is dropped", "h2/receive/block.c", "!c->options[H2WS_OPT_STRICT] ||",
+        Fault("late HEADERS is dropped", "h2/receive/block.c", "!hw_option(c, H2WS_OPT_STRICT) ||",
               "\\g<0> past != HW_PAST_SKIPPED ||"),
-        Fault("an id may go backwards", "h2/receive/block.c", "!c->options[H2WS_OPT_STRICT] ||",
+        Fault("an id may go backwards", "h2/receive/block.c", "!hw_option(c, H2WS_OPT_STRICT) ||",
               "\\g<0> past == HW_PAST_SKIPPED ||"),
-        Fault("late DATA is dropped", "h2/receive/data.c", "c->options[H2WS_OPT_STRICT]", "0"),
+        Fault("late DATA is dropped", "h2/receive/data.c", "hw_option(c, H2WS_OPT_STRICT)", "0"),
     ],
     "A stream closed long ago, or by our own reset": [
-        Fault("our reset counts as the peer's", "h2/stream.c",
-              "hw_control_reset(s->conn, s->id, error);",
-              "\\g<0> hw_past_record(s->conn, s->id, HW_PAST_PEER_RESET);"),
-        Fault("an old id is judged by a new one", "h2/stream_table.c", "return remembered(c, id) ?",
+        Fault("our reset counts as the peer's", "h2/stream.c", "&s->conn->control, s->id, error);",
+              "\\g<0> hw_past_record(&s->conn->table, s->id, HW_PAST_PEER_RESET);"),
+        Fault("an old id is judged by a new one", "h2/stream_table.c", "return remembered(t, id) ?",
               "return id & 1 ?"),
     ],
     "A PRIORITY frame is malformed or depends on itself": [
-        Fault("it may depend on itself", "h2/receive/control.c", "hw_get31(payload) == c->frame.id",
-              "0"),
-        Fault("it may be short", "h2/receive/control.c", "c->frame.length == 5",
-              "c->frame.length >= 4"),
+        Fault("it may depend on itself", "h2/receive/control.c",
+              "hw_get31(payload) == c->reader.frame.id", "0"),
+        Fault("it may be short", "h2/receive/control.c", "c->reader.frame.length == 5",
+              "c->reader.frame.length >= 4"),
     ],
     "A body ends": [
         Fault("an empty DATA follows the last one", "h2/send.c", "bool ends = ends_after(s, size)",
@@ -103,46 +102,54 @@ STREAM_RULES = {
         Fault("streams below its id close", "h2/ending.c", "s->id > last_id", "s->id >= last_id"),
         Fault("streams above its id stay", "h2/ending.c", "s->id > last_id", "0"),
         Fault("a new stream is opened", "h2/request.c", "c->server || !hw_conn_may_open(c)",
-              "c->server || (!hw_conn_may_open(c) && !c->peer_going)"),
+              "c->server || (!hw_conn_may_open(c) && !c->ending.peer_going)"),
         Fault("a finished stream gets credit", "h2/stream.c",
-              "s->peer_ended = true; hw_unlink(&s->creditor);", "s->peer_ended = true;"),
+              "s->life.peer_ended = true; hw_flow_stop(s);", "s->life.peer_ended = true;"),
     ],
     "The transport is closed for writing": [
-        Fault("input is no longer delivered", "h2/connection.c",
-              "if (!hw_stream_may_receive(s) || s->released)", "if (1)"),
-        Fault("output goes on", "h2/send.c", "c->write_closed || size <", "size <"),
+        Fault("input is no longer delivered", "h2/ending.c",
+              "if (!hw_stream_may_receive(s) || hw_stream_is_released(s))", "if (1)"),
+        Fault("output goes on", "h2/send.c", "c->ending.write_closed || size <", "size <"),
     ],
     "The client falls silent": [
-        Fault("a withheld request is not timed", "h2/timer.c", "if (withheld) { time_out(s, false);",
-              "if (withheld) {"),
-        Fault("a shut window is not timed", "h2/scheduler.c", "if (shut && !in_use) {", "if (0) {"),
-        Fault("a stalled WebSocket is not timed", "h2/scheduler.c",
-              "hw_option(s, H2WS_OPT_TIME_STALLS)", "0"),
-        Fault("an idle connection is not timed", "h2/ending.c", "c->stage == HW_RUNNING && idle &&",
-              "0 &&"),
+        Fault("a withheld request is not timed", "h2/timer.c",
+              "if (withheld) { time_out(s, false);", "if (withheld) {"),
+        Fault("a shut window is not timed", "h2/scheduler.c", "if (shut &&", "if (0 &&"),
+        Fault("a stalled WebSocket is not timed", "h2/websocket.c",
+              "s->out.wants_room && s->timeouts.stalls", "0"),
+        Fault("an idle connection is not timed", "h2/ending.c",
+              "c->ending.stage == HW_RUNNING && idle &&", "0 &&"),
     ],
     "A connection error occurs": [
         Fault("streams stay open", "h2/ending.c", "hw_stream_close(s, cause, error);",
               "if (!error) \\g<0>"),
-        Fault("a second GOAWAY", "h2/ending.c", "if (!c->dead_input) { c->error = error;",
-              "if (1) { c->error = error;"),
+        Fault("a second GOAWAY", "h2/ending.c", "if (!c->ending.dead) { c->ending.error = error;",
+              "if (1) { c->ending.error = error;"),
     ],
 }
 
 WEBSOCKET_RULES = {
     "A WebSocket ends": [
-        Fault("a Close lands inside a frame", "ws/relay.c",
-              "if (way->inside) {", "if (0) {"),
-        Fault("a second Close", "ws/relay.c",
-              "if (piece.opcode == H2WS_CLOSE) { way->closed = true;",
-              "if (piece.opcode == H2WS_CLOSE) { way->closed = !inward;"),
-        Fault("no Close after a reset", "h2/inbox.c", "hw_tunnel_after_reset(s);", ""),
-        Fault("messages are lost in a reset", "h2/stream.c", "drop_output(s);",
-              "\\g<0> hw_buffer_clear(&c->env, &s->in);"),
+        Fault("a Close lands inside a frame", "ws/relay.c", "way->inside = way->scanner.left;", ""),
+        Fault("a second Close", "ws/relay.c", "way->closed = true; way->sender_done |= up;",
+              "way->closed = !up;"),
+        Fault("no Close after a reset", "ws/relay.c", "say_goodbye_for_client(r);", ""),
+        Fault("messages are lost in a reset", "h2/stream.c", "hw_outbox_drop(s);",
+              "\\g<0> hw_buffer_clear(&c->env, &s->in.bytes);"),
         Fault("END_STREAM does not wait for the client's Close", "ws/relay.c",
-              "s->ws->out.closed ? s->ws->peer_done :", "s->ws->out.closed ||"),
-        Fault("a half-closed stream stays", "ws/keepalive.c",
+              "DOWN(r)->closed ? UP(r)->sender_done :", "DOWN(r)->closed ||"),
+        Fault("a half-closed stream stays", "h2/websocket.c",
               "hw_stream_reset(s, H2WS_CAUSE_COMPLETE, H2WS_NO_ERROR);", ""),
+    ],
+}
+
+RELAY_RULES = {
+    "Bytes pass a bare relay": [
+        Fault("a header that was split is lost", "ws/relay.c",
+              "*out = (h2ws_slice){piece.data, piece.size};", ""),
+        Fault("a message over the limit passes", "ws/relay.c", "check_size(r);", ""),
+        Fault("a closing socket is not timed", "ws/relay.c", "r->active_at + PATIENCE",
+              "H2WS_NEVER"),
     ],
 }
 
@@ -156,10 +163,10 @@ def first_failure(fault: Fault, objects: list[str], options: argparse.Namespace)
     source, program = options.folder / "mutant.c", options.folder / "mutant"
     source.write_text(text)
     others = [name for name in objects if not name.endswith(f"engine/{fault.file[:-2]}.o")]
-    subprocess.run([*shlex.split(options.compile), "-include", "h2/event.h", "-include", "h2/control.h",
-                    "-o", program, source, *others, *options.libraries.split()], check=True)
+    subprocess.run([*shlex.split(options.compile), "-o", program, source, *others,
+                    *options.libraries.split()], check=True)
     run = subprocess.run([program, *options.seeds], capture_output=True, text=True, check=False)
-    found = re.search(r"FAULT: (.*)\n(seed \d+)", run.stderr)
+    found = re.search(r"(?:FAULT:|Assertion) (.*)\n(seed \d+)", run.stderr)
     return f"{found[2]}: {found[1]}" if found else None
 
 
@@ -171,12 +178,14 @@ def main() -> None:
     parser.add_argument("--seeds", nargs=2, required=True)
     parser.add_argument("--simulation", nargs="+", required=True, metavar="OBJECT")
     parser.add_argument("--tunnels", nargs="+", required=True, metavar="OBJECT")
+    parser.add_argument("--relays", nargs="+", required=True, metavar="OBJECT")
     parser.add_argument("--only", default="", metavar="PATTERN")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
 
     outcomes = []
-    for rules, objects in (STREAM_RULES, options.simulation), (WEBSOCKET_RULES, options.tunnels):
+    for rules, objects in [(STREAM_RULES, options.simulation), (WEBSOCKET_RULES, options.tunnels),
+                           (RELAY_RULES, options.relays)]:
         for rule, faults in rules.items():
             for fault in faults:
                 if re.search(options.only, f"{rule}: {fault.name}"):

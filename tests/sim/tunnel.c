@@ -1,5 +1,7 @@
 #include "tunnel.h"
 
+#include "ws_prefix.h"
+
 enum { GRACE = 5000 };
 
 void
@@ -149,12 +151,6 @@ tunnel_wait(tunnel *t, uint64_t time)
     t->overtaken |= t->client.stream && h2ws_stream_closed(t->client.stream);
 }
 
-static bool
-same_start(const ws_span *got, const ws_span *sent)
-{
-    return got->size <= sent->size && memcmp(got->start, sent->start, got->size) == 0;
-}
-
 static void
 check_own_close(const tunnel *t, unsigned code, const char *who)
 {
@@ -169,48 +165,23 @@ check_own_close(const tunnel *t, unsigned code, const char *who)
           "the %s got a Close %u for no reason", who, code);
 }
 
-/*
- * What arrived is what was sent, up to some point, but for the engine's Pings between frames and
- * one Close at the end. Returns how much of what was sent that covers.
- */
+/* Returns how much of what was sent has arrived. */
 static size_t
-check_prefix(const tunnel *t, const tunnel_direction *d, ws_cursor *receiver, const char *who)
+check_way(const tunnel *t, const tunnel_direction *d, ws_cursor *receiver, const char *who)
 {
-    ws_cursor sender = {
-        .from = d->sender.from, .masked = d->sender.masked, .max_message = d->sender.max_message};
-    ws_span got, sent;
+    unsigned code;
+    size_t arrived = check_prefix(&d->sender, receiver, t->options.ping, who, &code);
 
-    for (;;) {
-        ws_cursor ahead = sender;
-        size_t offset = receiver->offset;
-        ws_verdict next = ws_next(&ahead, &sent), verdict = ws_next(receiver, &got);
-
-        CHECK(verdict != WS_BROKEN, "the %s got a broken frame at byte %zu", who, offset);
-        if (verdict != WS_NOTHING && next <= WS_CUT && same_start(&got, &sent)) {
-            if (verdict == WS_CUT)
-                return sender.offset;
-            sender = ahead;
-        } else if (verdict == WS_NOTHING) {
-            CHECK(receiver->offset == receiver->from->size, "the %s got bytes after a Close", who);
-            return sender.offset;
-        } else if (got.opcode == H2WS_CLOSE) {
-            if (verdict == WS_CUT)
-                return sender.offset;
-            check_own_close(t, ws_close_code(&got), who);
-        } else {
-            CHECK(got.opcode == H2WS_PING && t->options.ping && !got.masked,
-                  "the %s got a frame at byte %zu that nobody sent", who, offset);
-            if (verdict == WS_CUT)
-                return sender.offset;
-        }
-    }
+    if (code)
+        check_own_close(t, code, who);
+    return arrived;
 }
 
 static void
 check_backend(const tunnel *t)
 {
     ws_cursor backend = {.from = &t->read, .masked = true};
-    size_t arrived = check_prefix(t, &t->up, &backend, "backend");
+    size_t arrived = check_way(t, &t->up, &backend, "backend");
 
     if (!t->open || t->backend_gone)
         return;
@@ -224,7 +195,7 @@ check_client(const tunnel *t)
 {
     const ws_peer *c = &t->client;
     ws_cursor client = {.from = &c->got};
-    size_t arrived = check_prefix(t, &t->down, &client, "client");
+    size_t arrived = check_way(t, &t->down, &client, "client");
     bool timed_out = t->options.ping && c->got_reset && c->reset_code != H2WS_NO_ERROR;
 
     if (!t->open || c->left || timed_out || c->box.warnings)

@@ -1,6 +1,6 @@
 #include "h2/hpack/huffman.h"
 
-#include "h2/frame.h"
+#include "base/bytes.h"
 #include "h2/hpack/huffman_table.h"
 
 /* The symbol whose code starts `bits`. Codes of one length are consecutive numbers. */

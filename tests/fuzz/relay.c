@@ -1,0 +1,37 @@
+/* Any bytes and any news, straight into a relay, under the property test's checks. */
+#include "../sim/relay.h"
+#include "input.h"
+
+enum { SEND, SEND_ZEROS, DELIVER, TELL, WAIT, OPERATIONS };
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const uint8_t zeros[UINT16_MAX];
+    input in = {data, size};
+    h2ws_rules rules = {0};
+    bare_relay b;
+
+    seed_random(0);
+    rules.ping = 100 * take(&in, 1);
+    rules.drain = 100 * take(&in, 1);
+    rules.max_message = take(&in, 2);
+    bare_start(&b, rules);
+    while (in.size) {
+        unsigned byte = take(&in, 1), operation = byte / 2 % OPERATIONS;
+        h2ws_way way = byte % 2;
+
+        if (operation == SEND || operation == SEND_ZEROS) {
+            input text = operation == SEND ? take_string(&in) : (input){zeros, take(&in, 2)};
+            bare_send(&b, way, text.data, text.size);
+        } else if (operation == DELIVER) {
+            bare_deliver(&b, way, take(&in, 2));
+        } else if (operation == TELL) {
+            bare_tell(&b, take(&in, 1) % (H2WS_DRAINING + 1));
+        } else {
+            bare_wait(&b, take(&in, 2));
+        }
+    }
+    bare_finish(&b);
+    return 0;
+}

@@ -1,0 +1,38 @@
+/*
+ * A bare relay with no transport, and what must hold whatever it is given. The property test and
+ * the relay's fuzz target both drive it.
+ */
+#ifndef RELAY_H
+#define RELAY_H
+
+#include "h2ws_relay.h"
+#include "ws_wire.h"
+
+typedef struct {
+    bytes sent, got;
+    ws_cursor sender; /* follows what was sent, up to a Close or a fault */
+    ws_verdict state;
+    size_t owed; /* the frames before this offset must come out */
+    size_t delivered;
+} bare_way;
+
+typedef struct {
+    machine box;
+    h2ws_rules rules;
+    h2ws_relay *relay;
+    h2ws_verdict verdict;
+    bare_way ways[2];
+    unsigned told;  /* a bit for each piece of news */
+    bool overtaken; /* the relay may have ended the socket, so nothing more is owed */
+} bare_relay;
+
+void bare_start(bare_relay *b, h2ws_rules rules);
+void bare_send(bare_relay *b, h2ws_way way, const uint8_t *data, size_t size);
+void bare_deliver(bare_relay *b, h2ws_way way, size_t size);
+void bare_tell(bare_relay *b, h2ws_relay_news news);
+void bare_wait(bare_relay *b, uint64_t time);
+
+/* Delivers everything and lets the timers run out. Then it checks, and frees. */
+void bare_finish(bare_relay *b);
+
+#endif
