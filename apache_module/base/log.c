@@ -103,7 +103,8 @@ h2a_log(const char *file, int line, int module_index, int level, apr_status_t st
         copy_address(&entry->local, c->local_ip, c->local_addr);
         entry->connection_id = c->id;
     }
-    if ((queued += entry->size) > MOST_BYTES || apr_queue_trypush(queue, entry) != APR_SUCCESS) {
+    queued += entry->size;
+    if (queued > MOST_BYTES || apr_queue_trypush(queue, entry) != APR_SUCCESS) {
         queued -= entry->size;
         dropped++;
         free(entry);

@@ -106,7 +106,7 @@ h2ws_stream_read(h2ws_stream *s, void *buffer, size_t size)
     const uint8_t *data;
     ptrdiff_t have = h2ws_stream_peek(s, &data);
 
-    if (have <= 0 || !size) {
+    if (!data || !size) {
         return have < 0 ? have : 0;
     }
     size = (size_t)hw_min(size, (size_t)have);

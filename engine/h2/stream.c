@@ -268,9 +268,10 @@ hw_stream_give_up(h2ws_stream *s, bool owed)
 void
 hw_streams_collect(h2ws_conn *c)
 {
-    while (!hw_list_empty(&c->streams.dead)) {
-        h2ws_stream *s = HW_OWNER(c->streams.dead.next, h2ws_stream, life.member);
+    for (hw_link *link = c->streams.dead.next; link != &c->streams.dead;) {
+        h2ws_stream *s = HW_OWNER(link, h2ws_stream, life.member);
 
+        link = link->next;
         HW_ASSERT(s->state == HW_CLOSED && s->life.handle == HW_RELEASED);
         HW_ASSERT(!hw_linked(&s->events.link) && !hw_linked(&s->turn.link) &&
                   !hw_linked(&s->flow.link));

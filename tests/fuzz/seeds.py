@@ -88,7 +88,8 @@ def relay_seeds() -> list[bytes]:
     seeds = []
     for script in (bytes(4), bytes([10, 10]) + u16(300)):
         for up, down in zip(conversation(True), conversation(False)):
-            script += b"\0" + string(up) + b"\1" + string(down) + b"\5" + u16(99) + b"\10" + u16(600)
+            script += b"\0" + string(up) + b"\1" + string(down)
+            script += b"\5" + u16(99) + b"\10" + u16(600)
             seeds += [script + bytes([6, news]) for news in range(8)]
     return seeds
 

@@ -23,7 +23,8 @@ STREAM_RULES = {
     "A stream closes": [
         Fault("a reset WebSocket is not called closed", "h2/stream_info.c",
               "return s->state == HW_CLOSED;",
-              "return s->state == HW_CLOSED && !(s->ws && s->life.cause == H2WS_CAUSE_PEER_RESET);"),
+              "return s->state == HW_CLOSED &&"
+              " !(s->ws && s->life.cause == H2WS_CAUSE_PEER_RESET);"),
         Fault("a queued frame outlives the peer's reset", "h2/receive/control.c",
               "hw_control_retract(&c->env, &c->control, id);", ""),
         Fault("no event for a lost connection", "h2/stream.c", "hw_raise(s, H2WS_EVENT_CLOSED);",

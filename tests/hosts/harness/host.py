@@ -22,7 +22,7 @@ SANITIZER_OPTIONS = {
     # The hosts leave their memory to exit(), and nginx's modules each define ngx_module_names.
     "ASAN_OPTIONS": "detect_leaks=0:detect_odr_violation=0:quarantine_size_mb=16",
     "UBSAN_OPTIONS": "print_stacktrace=1",
-    "TSAN_OPTIONS": f"report_signal_unsafe=0:suppressions={Path(__file__).with_name('tsan.supp')}",
+    "TSAN_OPTIONS": "report_signal_unsafe=0",
 }
 
 # In place of a pattern, for an event that one of the hosts does not log.
