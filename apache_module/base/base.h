@@ -144,6 +144,8 @@ void *h2a_config_create(apr_pool_t *p, char *path);
 void *h2a_config_merge(apr_pool_t *p, void *base, void *add);
 /* `vector` is a request's per_dir_config, or a server's lookup_defaults. */
 int h2a_config(ap_conf_vector_t *vector, h2a_setting setting);
+/* How many milliseconds a stream may wait for its client. */
+int h2a_config_timeout(const server_rec *s, ap_conf_vector_t *config);
 const apr_table_t *h2a_config_hints(ap_conf_vector_t *vector);
 /* Whether any server lists h2 or h2c in Protocols. */
 bool h2a_config_enabled(server_rec *s);

@@ -105,6 +105,14 @@ h2a_config(ap_conf_vector_t *vector, h2a_setting setting)
     return config->values[setting] == UNSET ? settings[setting].fallback : config->values[setting];
 }
 
+int
+h2a_config_timeout(const server_rec *s, ap_conf_vector_t *config)
+{
+    const int setting = h2a_config(config, H2A_STREAM_TIMEOUT);
+
+    return setting ? setting : H2A_MSEC(s->timeout);
+}
+
 const apr_table_t *
 h2a_config_hints(ap_conf_vector_t *vector)
 {

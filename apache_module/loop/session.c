@@ -116,7 +116,7 @@ h2a_session_open(conn_rec *c, h2ws_error refusal, h2ws_text first_line)
         .connection = {link, s, .driver = {.handle = handle_event, .fill = h2a_response_fill}},
         .first_line = first_line,
         .queue_due = H2WS_NEVER,
-        .stream_timeout = h2a_request_timeout(s, s->lookup_defaults),
+        .stream_timeout = h2a_config_timeout(s, s->lookup_defaults),
         .refusal = refusal,
     };
     h2a_client_init(&session->client, c, link->fd);

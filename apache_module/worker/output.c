@@ -62,7 +62,7 @@ stage_head(output_t *out, char *text)
         .status = (int)strtol(text + strlen("HTTP/1.1 "), NULL, 10),
         .fields = apr_array_make(task->c->pool, 10, sizeof(h2ws_field)),
         .relayed = task->backend != NULL,
-        .timeout = h2a_request_timeout(r->server, r->per_dir_config),
+        .timeout = h2a_config_timeout(r->server, r->per_dir_config),
         .rules = {.ping = h2a_config(r->per_dir_config, H2A_PING),
                   .drain = h2a_config(r->per_dir_config, H2A_DRAIN),
                   .max_message = h2a_config(r->per_dir_config, H2A_MAX_MESSAGE)},

@@ -112,7 +112,7 @@ set_timeout(const request_rec *r)
     const h2a_task *task = h2a_task_get(r->connection);
 
     if (has_input(task->head)) {
-        apr_socket_timeout_set(task->loan.socket, apr_time_from_msec(h2a_request_timeout(
+        apr_socket_timeout_set(task->loan.socket, apr_time_from_msec(h2a_config_timeout(
                                                       r->server, r->per_dir_config)));
     }
 }
@@ -179,14 +179,6 @@ h2a_request_process(h2a_task *task)
     bb = apr_brigade_create(c->pool, c->bucket_alloc);
     APR_BRIGADE_INSERT_TAIL(bb, ap_bucket_eor_create(c->bucket_alloc, r));
     ap_pass_brigade(c->output_filters, bb);
-}
-
-int
-h2a_request_timeout(const server_rec *s, ap_conf_vector_t *config)
-{
-    const int setting = h2a_config(config, H2A_STREAM_TIMEOUT);
-
-    return setting ? setting : H2A_MSEC(s->timeout);
 }
 
 static void

@@ -77,7 +77,7 @@ void h2a_client_release(h2a_client *client);
 void h2a_task_retire(h2a_task *task, h2a_lane lane);
 void h2a_task_release(h2a_task *task);
 
-/* ---- handover.c ---- */
+/* ---- task.c ---- */
 
 /* A response head, in the worker's pool, with the settings of the location that answered. */
 typedef struct {
@@ -153,8 +153,15 @@ h2a_chunk *h2a_task_stage(h2a_task *task, apr_size_t size);
 bool h2a_task_stage_file(h2a_task *task, int fd, apr_off_t offset, apr_off_t size);
 /* Ends the response with an error, unless it has an ending. */
 void h2a_task_fail(h2a_task *task, h2ws_error error);
-/* The next three fail with APR_ECONNABORTED once the stream is cut. */
-/* Passes on what is staged, and the ending if known. May wait until the loop has room. */
+/* Passes what is staged, and the ending, to the loop. */
+void h2a_task_publish_locked(h2a_task *task);
+/* The worker's first and last touch. */
+void h2a_task_start_locked(h2a_job *work);
+void h2a_task_done_locked(h2a_job *work);
+
+/* ---- handover.c. The first three fail with APR_ECONNABORTED once the stream is cut. ---- */
+
+/* Publishes, once the loop has room. */
 apr_status_t h2a_task_send(h2a_task *task);
 /* Moves all waiting input to `bytes`; else APR_EOF, APR_EAGAIN (timeout 0) or APR_TIMEUP. */
 apr_status_t h2a_task_receive(h2a_task *task, apr_interval_time_t timeout, h2a_buffer *bytes);
@@ -162,17 +169,12 @@ apr_status_t h2a_task_receive(h2a_task *task, apr_interval_time_t timeout, h2a_b
 apr_status_t h2a_task_block_on(h2a_task *task, int fd);
 /* Once the body has been read to its end. */
 const h2ws_head *h2a_task_trailers(h2a_task *task);
-/* The worker's first and last touch. */
-void h2a_task_start_locked(h2a_job *work);
-void h2a_task_done_locked(h2a_job *work);
 
 /* ---- request.c, fields.c, input.c, output.c, variables.c ---- */
 
 void h2a_request_run(h2a_job *job);
 /* The process_connection hook's work on a secondary connection. */
 void h2a_request_process(h2a_task *task);
-/* How many milliseconds a stream may wait for its client. */
-int h2a_request_timeout(const server_rec *s, ap_conf_vector_t *config);
 void h2a_request_hooks(void);
 /* Adds a request's fields or trailers to `table`, within the limits. OK, or the status to fail. */
 int h2a_fields_read(request_rec *r, const h2ws_head *head, apr_table_t *table);

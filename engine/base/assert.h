@@ -6,7 +6,7 @@
 #include <assert.h>
 #define HW_ASSERT(condition) assert(condition)
 #else
-#define HW_ASSERT(condition) ((void)sizeof(!(condition)))
+#define HW_ASSERT(condition) ((void)(0 && (condition)))
 #endif
 
 #endif

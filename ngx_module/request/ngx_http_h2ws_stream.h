@@ -2,8 +2,9 @@
 #ifndef NGX_HTTP_H2WS_STREAM_H
 #define NGX_HTTP_H2WS_STREAM_H
 
-#include "request/ngx_http_h2ws_timers.h"
 #include "websocket/ngx_http_h2ws_tunnel.h"
+
+#include "request/ngx_http_h2ws_timers.h"
 
 typedef struct {
     ngx_connection_t fake; /* first, so that a connection is its stream */

@@ -84,7 +84,7 @@ def test_apache_loads_the_example(example):
 
 
 def sources(folder):
-    return "".join(path.read_text() for path in (ROOT / folder).glob("*.c"))
+    return "".join(path.read_text() for path in (ROOT / folder).rglob("*.c"))
 
 
 def documented(page, pattern):
