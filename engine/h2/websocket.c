@@ -178,6 +178,13 @@ hw_websocket_open(h2ws_stream *s, const h2ws_field *fields, size_t count)
     if (c->ending.write_closed) {
         hw_websocket_write_closed(s);
     }
+    /* A client may have ended its request before the answer came. */
+    if (s->out.stage > HW_OUT_BODY) {
+        hw_websocket_host_ended(s);
+    }
+    if (s->state == HW_HALF_CLOSED_LOCAL) {
+        tell(s, H2WS_END_SENT);
+    }
     if (hw_buffer_size(&early)) {
         hw_websocket_received(s, hw_buffer_bytes(&early), hw_buffer_size(&early));
         hw_buffer_clear(&c->env, &early);

@@ -381,3 +381,16 @@ TEST(the_engines_own_ping_and_its_pong_stay_out_of_sight)
     feed("DATA:1 (PONG 'h2ws')");
     receives("AGAIN");
 }
+
+TEST(a_websocket_that_was_ended_before_it_opened_sends_nothing_more)
+{
+    client();
+    ask();
+    end_body(1);
+    sends("HEADERS:1 END_STREAM " WEBSOCKET);
+    feed("HEADERS:1 " OK "; DATA:1 (OP3)");
+    logged(INFO, "broke WebSocket framing");
+    sends(NOTHING);
+    elapse(5 * SECOND);
+    sends("RST_STREAM:1 NO_ERROR");
+}
