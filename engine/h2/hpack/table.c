@@ -69,7 +69,7 @@ static const h2ws_field static_table[HW_HPACK_STATIC] = {ENTRY(":authority", "")
 
 #define HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15) /* 2^64 over the golden ratio */
 
-enum { STATIC_PSEUDO = 14 }; /* the entries that come first; all that have a value but one */
+enum { STATIC_PSEUDO = 14 }; /* the static table starts with so many pseudo-fields */
 
 static char *
 text_of(const hw_hpack_table *t)
@@ -119,7 +119,7 @@ find_static(const h2ws_field *field, size_t from, size_t to, size_t *name_index)
     return 0;
 }
 
-/* The sizes and the value's end, which is where dates, numbers and names of files differ. */
+/* Hashes only the sizes and the value's end, where dates, numbers and file names differ. */
 static uint16_t
 tag_of(const h2ws_field *field)
 {
@@ -137,7 +137,7 @@ find_dynamic(const hw_hpack_table *t, const h2ws_field *field)
 {
     uint16_t tag = tag_of(field);
 
-    /* Oldest first: what every message has came with the first. */
+    /* Oldest first, since the fields that every message repeats were added by the first one. */
     for (size_t i = t->oldest; i < t->next; i++) {
         if (t->entries[i].tag == tag) {
             h2ws_field entry = field_of(t, &t->entries[i]);
