@@ -31,13 +31,10 @@ h2ws_ws_open(h2ws_conn *c, const h2ws_field *fields, size_t count, h2ws_stream *
 int
 h2ws_ws_accept(h2ws_stream *s, const h2ws_field *fields, size_t count)
 {
-    if (s->state == HW_CLOSED || s->conn->ending.write_closed) {
-        return H2WS_CLOSED;
+    int result = hw_check_answerable(s);
+    if (result == H2WS_OK) {
+        result = s->websocket ? hw_websocket_attach_endpoint(s) : H2WS_INVALID;
     }
-    if (!s->websocket || s->out.stage != HW_OUT_HEAD) {
-        return H2WS_INVALID;
-    }
-    int result = hw_websocket_attach_endpoint(s);
     return end_call(s, result == H2WS_OK ? hw_respond_upgrade(s, fields, count) : result);
 }
 

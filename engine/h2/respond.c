@@ -91,8 +91,8 @@ is_final(const h2ws_stream *s, int status)
     return status == 101 ? s->websocket : status >= 200 && status <= 999;
 }
 
-static int
-check_answerable(const h2ws_stream *s)
+int
+hw_check_answerable(const h2ws_stream *s)
 {
     if (s->state == HW_CLOSED || s->conn->ending.write_closed) {
         return H2WS_CLOSED;
@@ -115,7 +115,7 @@ int
 h2ws_stream_respond(h2ws_stream *s, int status, const h2ws_field *fields, size_t count,
                     unsigned flags)
 {
-    int result = check_answerable(s);
+    int result = hw_check_answerable(s);
 
     if (result == H2WS_OK && is_final(s, status)) {
         result = answer(s, status, fields, count, flags);
@@ -131,7 +131,7 @@ int
 h2ws_stream_answer(h2ws_stream *s, int status, const h2ws_field *fields, size_t count,
                    unsigned flags, const h2ws_rules *rules)
 {
-    int result = check_answerable(s);
+    int result = hw_check_answerable(s);
 
     if (result == H2WS_OK) {
         if (rules && s->websocket) {

@@ -184,12 +184,13 @@ send_head(h2ws_stream *s, output *out)
     if (!send_block(s, s->out.heads, f, out)) {
         return;
     }
-    hw_scheduler_requeue(s);
     if (final) {
         hw_stream_sent_head(s);
     }
     if (ends) {
         sent(s, 0, true);
+    } else {
+        hw_scheduler_requeue(s);
     }
 }
 
