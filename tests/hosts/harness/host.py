@@ -94,7 +94,9 @@ class Host:
                                 stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT, **options)
 
     def write_config(self):
-        self.write("server.conf", self.expand(self.template or self.render()))
+        """Replaces the file in one step, since an earlier reload may still be reading it."""
+        self.write("server.conf.new", self.expand(self.template or self.render()))
+        (self.dir / "server.conf.new").replace(self.dir / "server.conf")
 
     def test_config(self):
         """Runs -t, and returns whether it passed and what it said."""
