@@ -138,7 +138,7 @@ H2WS_API uint64_t h2ws_now(void);
 typedef enum {
     H2WS_OPT_MAX_STREAMS,     /* concurrent streams, and running handlers [256] */
     H2WS_OPT_MAX_HEADER_LIST, /* decoded fields plus 32 each; a larger request gets 431 [65536] */
-    H2WS_OPT_MAX_REQUESTS,    /* GOAWAY with this many requests (0) [0] */
+    H2WS_OPT_MAX_REQUESTS,    /* h2ws_conn_retire() with this many requests (0) [0] */
     H2WS_OPT_WINDOW,          /* a stream's first receive window [65535] */
     H2WS_OPT_MAX_WINDOW,      /* what it grows to while the host keeps up [2 MiB] */
     H2WS_OPT_WINDOW_GROWTH,   /* the sum of that growth on one connection [8 MiB] */
@@ -146,10 +146,12 @@ typedef enum {
     H2WS_OPT_HEADER_TIMEOUT,  /* for the preface, and for each header block (0) [60 s] */
     H2WS_OPT_IDLE_TIMEOUT,    /* without a stream (0) [server 75 s, client 0] */
     H2WS_OPT_WEBSOCKET,       /* offer extended CONNECT [1] */
-    H2WS_OPT_STRICT,          /* late frames on closed streams are connection errors [0] */
+    H2WS_OPT_STRICT,          /* keep the letter of the RFCs; see docs/rules.md [0] */
     H2WS_OPT_TRACE,           /* log each frame [0] */
     H2WS_OPT_PADDING,         /* the most random padding on DATA and HEADERS, up to 255 (0) [0] */
     H2WS_OPT_MAX_FLOW_ERRORS, /* GOAWAY past this many streams that broke flow control (0) [0] */
+    H2WS_OPT_DISTANT_WINDOW, /* replaces both limits on growth where round trips are long (0) [0] */
+    H2WS_OPT_SHOW_MISTAKES,  /* the host answers a request with a `mistake`, not the engine [0] */
 
     /* These can also be set for one stream. */
     H2WS_OPT_BODY_TIMEOUT = 16, /* while a read waits for body bytes (0) [server 60 s, client 0] */
@@ -211,6 +213,13 @@ typedef struct {
     int status;             /* of a response; 0 otherwise */
     bool has_body;          /* DATA or trailers may follow */
     bool websocket;
+
+    /*
+     * Only with H2WS_OPT_SHOW_MISTAKES: what is wrong with this request, as words that follow
+     * "sent". Answer 400 and pass it to no one. Its method and path may be any text without CR, LF
+     * or NUL; a field or an authority that is at fault has been left out.
+     */
+    const char *mistake;
 } h2ws_head;
 
 typedef enum {
@@ -273,6 +282,12 @@ H2WS_API void h2ws_conn_expire(h2ws_conn *conn);
  * a random moment within it. It may be called again.
  */
 H2WS_API void h2ws_conn_shutdown(h2ws_conn *conn, bool drain);
+
+/*
+ * For a connection that has served long enough: the same without a drain, once it carries no
+ * WebSocket. Some browsers drop their sockets at any GOAWAY.
+ */
+H2WS_API void h2ws_conn_retire(h2ws_conn *conn);
 
 /* Ends the connection now: one GOAWAY with `error`, and every stream closed. */
 H2WS_API void h2ws_conn_abort(h2ws_conn *conn, h2ws_error error);
@@ -337,7 +352,8 @@ H2WS_API int h2ws_stream_respond(h2ws_stream *stream, int status, const h2ws_fie
 /* What a WebSocket is held to. See the options of these names; zero what you do not set. */
 typedef struct {
     uint32_t ping, drain, max_message;
-    uint32_t reserved[5];
+    bool strict; /* for a relay of your own; a stream has its connection's H2WS_OPT_STRICT */
+    uint32_t reserved[4];
 } h2ws_rules;
 
 /*
@@ -350,14 +366,16 @@ H2WS_API int h2ws_stream_answer(h2ws_stream *stream, int status, const h2ws_fiel
 
 /*
  * Copies body bytes, and returns how many. If that is short, or H2WS_AGAIN, WRITABLE follows.
- * Nothing is taken while offered bytes wait. Passing a declared Content-Length resets the stream.
- * Where no body is allowed (HEAD, 204, 304), the head ends the response and bytes are dropped.
+ * Nothing is taken while offered bytes wait. Where no body is allowed (HEAD, 204, 304), the head
+ * ends the response and bytes are dropped. So are those past a response's Content-Length, which is
+ * logged; a request's, or in strict mode any, they reset with H2WS_INVALID.
  */
 H2WS_API ptrdiff_t h2ws_stream_write(h2ws_stream *stream, const void *data, size_t size);
 
 /*
  * Appends `size` body bytes that the host keeps, and copies into gaps when they are framed.
  * H2WS_INVALID on a WebSocket, whose bytes the engine must see, and where no body is allowed.
+ * H2WS_END if they pass a response's Content-Length: only those within it get gaps.
  */
 H2WS_API int h2ws_stream_offer(h2ws_stream *stream, uint64_t size);
 
@@ -379,9 +397,10 @@ H2WS_API int h2ws_stream_end(h2ws_stream *stream, const h2ws_field *trailers, si
  * count. With none: H2WS_AGAIN, H2WS_END, or H2WS_CLOSED if the body was cut short. The last byte
  * of a request's declared length waits for END_STREAM, so a length that lies never looks whole.
  *
- * A tunnel gives nothing before it opens, then checked frames and any Close that the engine adds.
- * It gives H2WS_END or H2WS_CLOSED only when the backend's connection is to be closed. If writes
- * return H2WS_CLOSED before that, keep reading, and linger on the backend (see h2ws_relay.h).
+ * A tunnel gives nothing before it opens, then what the peer sent and any Close that the engine
+ * adds. It gives H2WS_END or H2WS_CLOSED only when the backend's connection is to be closed. If
+ * writes return H2WS_CLOSED before that, keep reading, and linger on the backend (see
+ * h2ws_relay.h).
  */
 H2WS_API ptrdiff_t h2ws_stream_peek(h2ws_stream *stream, const uint8_t **data);
 
@@ -408,7 +427,7 @@ H2WS_API void h2ws_stream_time_out(h2ws_stream *stream);
 
 /*
  * For a host whose own timer ran out while it waited for the peer, and that still answers, as with
- * 408, or ends a WebSocket in order. The timeout is counted, and is the cause when the stream ends.
+ * 408, or ends a WebSocket in order. The timeout is the cause when the stream ends.
  */
 H2WS_API void h2ws_stream_note_timeout(h2ws_stream *stream);
 

@@ -59,7 +59,10 @@ typedef enum {
 
 H2WS_API void h2ws_relay_tell(h2ws_relay *relay, h2ws_relay_news news);
 
-/* A verdict only moves down this list. The last two are final. */
+/*
+ * A verdict moves down this list, and the last two are final. The one way back is from CLOSING,
+ * when bytes follow a Close and so show that it was none.
+ */
 typedef enum {
     H2WS_RELAY_OPEN,
     H2WS_RELAY_CLOSING,  /* one side has begun to close; go on relaying */

@@ -38,16 +38,36 @@ overdrawn(h2ws_conn *c, hw_budget *b, uint32_t amount, uint32_t most, uint32_t e
 }
 
 /* A raised stream limit raises this one: a page may always be left with all its streams open. */
+static uint32_t
+most_resets(const h2ws_conn *c)
+{
+    uint32_t streams = hw_option(c, H2WS_OPT_MAX_STREAMS);
+    return streams > RESETS / 2 ? 2 * streams : RESETS;
+}
+
 void
 hw_spend_reset(h2ws_conn *c)
 {
-    uint32_t streams = hw_option(c, H2WS_OPT_MAX_STREAMS);
-    uint32_t most = streams > RESETS / 2 ? 2 * streams : RESETS;
-
-    if (c->server && overdrawn(c, &c->budgets.resets, 1, most, RESETS_EACH_SECOND)) {
-        hw_log_limit(&c->log, HW_LIMIT_RESETS, 0,
-                     "caused more than %u stream resets in a short time", most);
+    if (!c->server || c->budgets.out_of_resets ||
+        !overdrawn(c, &c->budgets.resets, 1, most_resets(c), RESETS_EACH_SECOND)) {
+        return;
+    }
+    hw_log_limit(&c->log, HW_LIMIT_RESETS, 0, "caused more than %u stream resets in a short time",
+                 most_resets(c));
+    c->budgets.out_of_resets = true;
+    if (hw_option(c, H2WS_OPT_STRICT)) {
         hw_conn_fail(c, H2WS_ENHANCE_YOUR_CALM);
+    } else {
+        hw_goaway_final(c);
+    }
+}
+
+/* Those that were under way when the GOAWAY left are innocent. */
+void
+hw_spend_late_stream(h2ws_conn *c)
+{
+    if (c->budgets.out_of_resets && ++c->budgets.late_streams > most_resets(c) / 2) {
+        hw_conn_error(c, H2WS_ENHANCE_YOUR_CALM, "went on opening streams after GOAWAY");
     }
 }
 

@@ -1,6 +1,7 @@
 /*
  * How much a peer may ask that serves no request. Budgets refill with time and with useful work,
- * so ordinary use never drains one, however long it lasts. An empty one ends the connection.
+ * so ordinary use never drains one, however long it lasts. An empty one ends the connection:
+ * that of resets gracefully, since a client that cancels many calls may have healthy streams too.
  */
 #ifndef HW_BUDGET_H
 #define HW_BUDGET_H
@@ -14,12 +15,16 @@ typedef struct {
 
 typedef struct {
     hw_budget resets, overhead;
-    uint32_t flow_errors;
+    uint32_t flow_errors, late_streams;
+    bool out_of_resets;
 } hw_budgets;
 
 /* For a stream that was reset before its response began, or that the peer made us refuse. */
 void hw_spend_reset(h2ws_conn *c);
 void hw_earn_reset(h2ws_conn *c);
+
+/* For a stream that the peer opens after our final GOAWAY. */
+void hw_spend_late_stream(h2ws_conn *c);
 
 /* For frames that carry no request or body bytes. False if the connection has ended. */
 bool hw_spend_overhead(h2ws_conn *c, uint32_t frames);

@@ -182,6 +182,32 @@ hw_goaway_warn(h2ws_conn *c)
     }
 }
 
+void
+hw_goaway_retire(h2ws_conn *c, bool final)
+{
+    if (c->websockets.alive && !hw_option(c, H2WS_OPT_STRICT)) {
+        c->ending.retiring = true;
+    } else {
+        (final ? hw_goaway_final : hw_goaway_warn)(c);
+    }
+}
+
+void
+hw_goaway_review(h2ws_conn *c)
+{
+    if (c->ending.retiring && !c->websockets.alive && !c->ending.dead) {
+        c->ending.retiring = false;
+        hw_goaway_warn(c);
+    }
+}
+
+void
+h2ws_conn_retire(h2ws_conn *c)
+{
+    hw_goaway_retire(c, false);
+    hw_end_call(c);
+}
+
 /* The answer comes behind every request that the client sent before it saw the warning. */
 void
 hw_goaway_ping_answered(h2ws_conn *c, const uint8_t *payload)

@@ -17,6 +17,7 @@ typedef struct {
     uint64_t warned_at;
     uint32_t last_id; /* in the final GOAWAY */
     uint32_t error, peer_error;
+    bool retiring;   /* the GOAWAY waits for the last WebSocket to close */
     bool error_due;  /* our GOAWAY with `error` has yet to be written */
     bool peer_going; /* its GOAWAY has come */
     bool dead;       /* after an error or a loss: no input is parsed, and no stream is open */
@@ -41,6 +42,10 @@ void hw_goaway_warn(h2ws_conn *c);
 void hw_goaway_final(h2ws_conn *c);
 void hw_goaway_ping_answered(h2ws_conn *c, const uint8_t *payload);
 void hw_goaway_expire(h2ws_conn *c, uint64_t now);
+
+/* Either stage, as soon as there is no WebSocket; and the check for that, after one has gone. */
+void hw_goaway_retire(h2ws_conn *c, bool final);
+void hw_goaway_review(h2ws_conn *c);
 
 void hw_goaway_received(h2ws_conn *c, uint32_t last_id, uint32_t error);
 

@@ -2,7 +2,9 @@
 
 enum {
     CONN_UPDATE = 1 << 20,
-    BRISK = 2000 /* half a window within this time: the window may be what limits the peer */
+    BRISK = 2000, /* half a window within this time: the window may be what limits the peer */
+    DISTANT = 10, /* a shorter round trip fills a gigabit link with the usual window */
+    DISTANT_FACTOR = 8
 };
 
 void
@@ -97,28 +99,40 @@ hw_flow_review(h2ws_stream *s)
     }
 }
 
+/* Whether half a window came within two round trips, so that the peer waits for credit. */
+static bool
+is_held_by_distance(const h2ws_stream *s, uint64_t now)
+{
+    uint64_t round_trip = s->conn->settings.round_trip;
+    uint64_t since = s->flow.credited_at ? s->flow.credited_at : s->head.arrived_at;
+
+    return round_trip >= DISTANT && now - since <= 2 * round_trip;
+}
+
 static int64_t
-growth(const h2ws_stream *s)
+growth(const h2ws_stream *s, uint64_t now)
 {
     const h2ws_conn *c = s->conn;
-    int64_t to_most = (int64_t)hw_option(c, H2WS_OPT_MAX_WINDOW) - s->flow.size;
-    int64_t spare = (int64_t)hw_option(c, H2WS_OPT_WINDOW_GROWTH) - c->flow.growth;
+    int64_t distant = is_held_by_distance(s, now) ? hw_option(c, H2WS_OPT_DISTANT_WINDOW) : 0;
+    int64_t to_most = (distant ? distant : hw_option(c, H2WS_OPT_MAX_WINDOW)) - s->flow.size;
+    int64_t spare = (distant ? distant : hw_option(c, H2WS_OPT_WINDOW_GROWTH)) - c->flow.growth;
     uint64_t wish = s->flow.size < HW_DEFAULT_WINDOW ? HW_DEFAULT_WINDOW : s->flow.size;
 
     if (to_most <= 0 || spare <= 0 || hw_stream_is_released(s) || hw_buffer_size(&s->in.bytes)) {
         return 0;
     }
+    wish *= distant ? DISTANT_FACTOR - 1 : 1;
     return (int64_t)hw_min(wish, hw_min((uint64_t)to_most, (uint64_t)spare));
 }
 
-/* A window doubles while the host keeps up with a brisk peer, and shrinks again for a slow one. */
+/* A window grows while the host keeps up with a brisk peer, and shrinks again for a slow one. */
 static void
 resize(h2ws_stream *s)
 {
     hw_stream_flow *f = &s->flow;
     uint64_t now = hw_now(&s->conn->env);
     bool brisk = !f->credited_at || now - f->credited_at < BRISK;
-    int64_t change = brisk ? growth(s) : -(int64_t)hw_min(f->growth, f->size / 2);
+    int64_t change = brisk ? growth(s, now) : -(int64_t)hw_min(f->growth, f->size / 2);
 
     f->credited_at = now;
     f->size += (int32_t)change;

@@ -4,7 +4,7 @@
 
 #include "h2ws.h"
 
-enum { HW_CONN_OPTIONS = H2WS_OPT_MAX_FLOW_ERRORS + 1 };
+enum { HW_CONN_OPTIONS = H2WS_OPT_SHOW_MISTAKES + 1 };
 
 typedef struct {
     uint32_t body, send;

@@ -116,9 +116,33 @@ wrong_length(h2ws_stream *s, const char *how)
     return H2WS_INVALID;
 }
 
+/*
+ * Cuts `size` to a response's declared length, and says whether it did. On HTTP/1.1 a browser would
+ * stop there too, and a script's stray newline must not fail its page.
+ */
+static bool
+cut_to_length(h2ws_stream *s, uint64_t *size)
+{
+    bool whole = s->state != HW_CLOSED || s->life.cause == H2WS_CAUSE_COMPLETE;
+
+    if (s->out.stage == HW_OUT_HEAD || s->out.length < 0 || *size <= (uint64_t)s->out.length ||
+        !whole || !s->conn->server || hw_option(s->conn, H2WS_OPT_STRICT)) {
+        return false;
+    }
+    if (!s->out.overrun) {
+        hw_log_error(&s->conn->log, s->id, "body is longer than its Content-Length, and was cut");
+    }
+    s->out.overrun = true;
+    *size = (uint64_t)s->out.length;
+    return true;
+}
+
 static int
 check_body(h2ws_stream *s, uint64_t size)
 {
+    if (s->out.overrun && !size && s->state != HW_CLOSED) {
+        return H2WS_OK;
+    }
     if (!hw_stream_may_write(s)) {
         return H2WS_CLOSED;
     }
@@ -161,7 +185,14 @@ write_body(h2ws_stream *s, const void *data, size_t size)
 ptrdiff_t
 h2ws_stream_write(h2ws_stream *s, const void *data, size_t size)
 {
-    ptrdiff_t result = write_body(s, data, size);
+    uint64_t fitting = size;
+    bool cut = cut_to_length(s, &fitting);
+    ptrdiff_t result = write_body(s, data, (size_t)fitting);
+
+    if (cut && result == (ptrdiff_t)fitting) {
+        hw_outbox_end(s, NULL, 0);
+        result = (ptrdiff_t)size;
+    }
     hw_end_call(s->conn);
     return result;
 }
@@ -169,12 +200,17 @@ h2ws_stream_write(h2ws_stream *s, const void *data, size_t size)
 int
 h2ws_stream_offer(h2ws_stream *s, uint64_t size)
 {
+    bool cut = cut_to_length(s, &size);
     bool unfit = s->out.bodiless || s->websocket == HW_WS_OPEN || size > INT64_MAX - s->out.offered;
     int result = unfit && s->state != HW_CLOSED ? H2WS_INVALID : check_body(s, size);
 
-    if (result == H2WS_OK) {
+    if (result == H2WS_OK && size) {
         s->out.offered += size;
         account(s, size);
+    }
+    if (result == H2WS_OK && cut) {
+        hw_outbox_end(s, NULL, 0);
+        result = H2WS_END;
     }
     hw_end_call(s->conn);
     return result;

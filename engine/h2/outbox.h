@@ -21,6 +21,7 @@ typedef struct {
     hw_out_stage stage;
     uint8_t flags;   /* of the head */
     bool bodiless;   /* bytes are dropped */
+    bool overrun;    /* the host has written past the declared length */
     bool paused;     /* the offered bytes are not at hand */
     bool wants_room; /* a write fell short */
 } hw_outbox;

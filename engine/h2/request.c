@@ -21,7 +21,7 @@ checked_copy(h2ws_conn *c, const h2ws_field *fields, size_t count, bool websocke
             (h2ws_field){HW_TEXT("sec-websocket-version"), HW_TEXT("13")};
     }
 
-    const char *fault = hw_head_check(*head, HW_REQUEST, facts);
+    const char *fault = hw_head_check(*head, HW_REQUEST, true, facts);
     if (fault) {
         hw_log_error(&c->log, 0, "request not sent: it has %s", fault);
         hw_heads_free(&c->env, head);

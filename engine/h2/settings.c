@@ -46,6 +46,7 @@ hw_settings_send(h2ws_conn *c)
         HW_PREFACE;
 
     c->settings.sent = true;
+    c->settings.sent_at = hw_now(&c->env);
     if (c->ending.write_closed) {
         return;
     }
@@ -75,6 +76,7 @@ acknowledged(h2ws_conn *c)
 
     if (!c->settings.acknowledged) {
         c->settings.acknowledged = true;
+        c->settings.round_trip = (uint32_t)hw_min(hw_now(&c->env) - c->settings.sent_at, INT32_MAX);
         hw_flow_shift_receive_windows(c, hw_first_window(c) - before);
     }
 }

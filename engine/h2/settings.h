@@ -5,6 +5,8 @@
 #include "h2ws.h"
 
 typedef struct {
+    uint64_t sent_at;
+    uint32_t round_trip; /* how long our SETTINGS took to be acknowledged */
     uint32_t peer_window, peer_frame_size, peer_max_streams;
     bool peer_takes_push, peer_takes_connect;
     bool received;           /* the peer's first */

@@ -71,6 +71,10 @@ h2ws_cause
 hw_true_cause(const h2ws_stream *s, h2ws_cause cause)
 {
     bool by_host = cause == H2WS_CAUSE_COMPLETE || cause == H2WS_CAUSE_HOST_RESET;
+
+    if (s->websocket && hw_websocket_is_complete(s)) {
+        return H2WS_CAUSE_COMPLETE;
+    }
     return s->life.timed_out && by_host ? H2WS_CAUSE_TIMEOUT : cause;
 }
 
@@ -113,7 +117,7 @@ hw_stream_close(h2ws_stream *s, h2ws_cause cause, uint32_t error)
     hw_count(&c->env, HW_STREAMS_OPEN, -1);
     hw_count(&c->env, HW_CLOSED_BY_CAUSE + s->life.cause, 1);
 
-    if (s->websocket == HW_WS_OPEN) {
+    if (s->websocket) {
         hw_websocket_closed(s);
     }
     if (host_hears_of_close(s, cause)) {

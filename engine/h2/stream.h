@@ -81,7 +81,7 @@ void hw_stream_hand_over(h2ws_stream *s);
 /* Nobody reads the stream from now on. It goes once it has closed, and no event is `owed`. */
 void hw_stream_give_up(h2ws_stream *s, bool owed);
 
-/* From now on hw_true_cause() is a timeout, if it is the host that ends the stream. */
+/* A timeout that the host noted, or a finished closing handshake, outweighs how the stream ends. */
 void hw_stream_mark_timed_out(h2ws_stream *s);
 h2ws_cause hw_true_cause(const h2ws_stream *s, h2ws_cause cause);
 

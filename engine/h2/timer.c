@@ -40,7 +40,9 @@ h2ws_stream_note_timeout(h2ws_stream *s)
 {
     if (s->state != HW_CLOSED && !s->life.timed_out) {
         hw_stream_mark_timed_out(s);
-        count_timeout(s, false);
+        if (s->websocket != HW_WS_OPEN) {
+            count_timeout(s, false);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ struct hw_websocket {
     h2ws_relay relay;
     hw_endpoint *endpoint;
     hw_ws_key key;
-    bool counted; /* in the connection's `websockets` and the gauge */
+    bool alive, counted; /* in the connection's `websockets` */
 };
 
 const size_t hw_websocket_size = sizeof(hw_websocket);
@@ -19,6 +19,14 @@ enter(h2ws_stream *s, hw_ws_phase phase)
     s->websocket = phase;
 }
 
+static void
+set_alive(h2ws_stream *s, bool alive)
+{
+    s->conn->websockets.alive += alive - s->ws->alive;
+    s->ws->alive = alive;
+    hw_goaway_review(s->conn);
+}
+
 void
 hw_websocket_start(h2ws_stream *s, void *memory)
 {
@@ -26,13 +34,14 @@ hw_websocket_start(h2ws_stream *s, void *memory)
 
     enter(s, HW_WS_REQUESTED);
     s->ws = memset(memory, 0, sizeof *s->ws);
-    hw_relay_set_rules(&s->ws->relay, defaults);
+    hw_websocket_set_rules(s, defaults);
+    set_alive(s, true);
 }
 
 void
 hw_websocket_free(h2ws_stream *s)
 {
-    HW_ASSERT(!s->ws->counted);
+    HW_ASSERT(!s->ws->alive && !s->ws->counted);
     hw_endpoint_free(&s->conn->env, s->ws->endpoint);
 }
 
@@ -120,7 +129,10 @@ start_timers(h2ws_stream *s)
 void
 hw_websocket_set_rules(h2ws_stream *s, const h2ws_rules *rules)
 {
-    hw_relay_set_rules(&s->ws->relay, rules);
+    h2ws_rules own = *rules;
+
+    own.strict = hw_option(s->conn, H2WS_OPT_STRICT);
+    hw_relay_set_rules(&s->ws->relay, &own);
     if (s->websocket == HW_WS_OPEN) {
         start_timers(s);
     }
@@ -210,6 +222,7 @@ hw_websocket_refuse(h2ws_stream *s)
     hw_buffer early = hw_inbox_take(s);
 
     enter(s, HW_WS_REFUSED);
+    set_alive(s, false);
     hw_buffer_clear(&s->conn->env, &early);
     if (s->life.local) {
         hw_outbox_wake_writer(s);
@@ -299,8 +312,8 @@ hw_websocket_write(h2ws_stream *s, const uint8_t *data, size_t fitting, size_t s
     if (s->state == HW_CLOSED) {
         return H2WS_NO_MEMORY;
     }
-    /* Bytes behind a Close are dropped, so no frame would make room for the rest. */
-    if (hw_websocket_output_is_over(s)) {
+    /* If the relay drops what follows, no frame would make room for the rest. */
+    if (hw_relay_drops_output(&s->ws->relay)) {
         hw_outbox_want_room(s, false);
         return (ptrdiff_t)size;
     }
@@ -349,12 +362,22 @@ hw_websocket_closed(h2ws_stream *s)
 {
     bool left = s->life.cause == H2WS_CAUSE_PEER_RESET;
 
+    set_alive(s, false);
+    if (s->websocket != HW_WS_OPEN) {
+        return;
+    }
     set_counted(s, false);
     h2ws_relay_tell(&s->ws->relay, left ? H2WS_CLIENT_LEFT : H2WS_CLIENT_LOST);
     if (left) {
         relay(s, H2WS_TO_BACKEND, NULL, 0);
     }
     hw_raise(s, H2WS_EVENT_READABLE);
+}
+
+bool
+hw_websocket_is_complete(const h2ws_stream *s)
+{
+    return hw_relay_is_complete(&s->ws->relay);
 }
 
 void
@@ -384,7 +407,7 @@ hw_websocket_explain(const h2ws_stream *s, h2ws_cause cause, const char **reason
     const h2ws_relay *r = &s->ws->relay;
     hw_party host = s->ws->endpoint ? HW_BY_ENGINE : HW_BY_HOST;
 
-    if (s->life.timed_out) {
+    if (s->life.timed_out && !hw_relay_is_complete(r)) {
         *reason = h2ws_cause_name(H2WS_CAUSE_TIMEOUT);
         *party = HW_BY_ENGINE;
     } else if (r->closer == HW_BY_RELAY) {

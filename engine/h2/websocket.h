@@ -12,6 +12,7 @@
 typedef enum { HW_WS_NONE, HW_WS_REQUESTED, HW_WS_OPEN, HW_WS_REFUSED } hw_ws_phase;
 
 typedef struct {
+    uint32_t alive; /* requested or open */
     uint32_t count; /* open, and counted against the stream limit */
     bool draining;
 } hw_websockets;
@@ -43,6 +44,10 @@ void hw_websocket_refuse(h2ws_stream *s);
 
 void hw_websocket_received(h2ws_stream *s, const uint8_t *data, size_t size);
 void hw_websocket_consumed(h2ws_stream *s, size_t size);
+void hw_websocket_closed(h2ws_stream *s);
+
+/* Whether a Close has passed each way, after which no end of the stream is a fault. */
+bool hw_websocket_is_complete(const h2ws_stream *s);
 
 /* What a read gives when there are no bytes. */
 int hw_websocket_await(const h2ws_stream *s);
@@ -60,7 +65,6 @@ void hw_websocket_host_ended(h2ws_stream *s);
 void hw_websocket_credited(h2ws_stream *s);
 void hw_websocket_framed(h2ws_stream *s, size_t size, bool end);
 void hw_websocket_write_closed(h2ws_stream *s);
-void hw_websocket_closed(h2ws_stream *s);
 void hw_websocket_expire(h2ws_stream *s);
 
 /* Whether a shut window is no reason to end it. */

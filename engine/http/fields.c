@@ -142,12 +142,22 @@ has_line_break(h2ws_text text)
     return false;
 }
 
-/* RFC 9113 8.2.1. */
 bool
-hw_is_field_value(h2ws_text value)
+hw_has_line_break(h2ws_text text)
 {
-    return !value.size || (!is_blank(value.data[0]) && !is_blank(value.data[value.size - 1]) &&
-                           !has_line_break(value));
+    return has_line_break(text);
+}
+
+bool
+hw_is_odd_name(h2ws_text name)
+{
+    for (size_t i = 0; i < name.size; i++) {
+        uint8_t c = (uint8_t)name.data[i];
+        if (c <= ' ' || c >= 0x7f || c == ':' || lower((char)c) != c) {
+            return false;
+        }
+    }
+    return name.size > 0;
 }
 
 bool

@@ -45,7 +45,12 @@ hw_field_kind hw_field_classify(h2ws_text name);
 
 bool hw_is_token(h2ws_text text);
 bool hw_is_field_name(h2ws_text name);
-bool hw_is_field_value(h2ws_text value);
+
+/* Whether RFC 9113 8.2.1 lets a name pass, token or not. */
+bool hw_is_odd_name(h2ws_text name);
+
+/* CR, LF or NUL. */
+bool hw_has_line_break(h2ws_text text);
 
 /* Copies a token in lower case; false if it is none. */
 bool hw_copy_name(char *to, h2ws_text name);

@@ -7,7 +7,7 @@ hw_head_new(const hw_env *env, size_t count, size_t text)
     hw_head *head = hw_allocate(env, size);
     if (head) {
         h2ws_text none = HW_TEXT("");
-        head->view = (h2ws_head){none, none, none, none, head->fields, 0, -1, 0, false, false};
+        head->view = (h2ws_head){none, none, none, none, head->fields, .content_length = -1};
         head->next = NULL;
         head->size = size;
     }

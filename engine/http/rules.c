@@ -57,7 +57,15 @@ without_default_port(h2ws_text authority, h2ws_text scheme)
     return authority;
 }
 
-static const char *
+static void
+note_mistake(hw_head_facts *facts, const char *mistake)
+{
+    if (!facts->mistake) {
+        facts->mistake = mistake;
+    }
+}
+
+static void
 check_authority(hw_head_facts *facts)
 {
     h2ws_text *authority = &facts->pseudo[HW_AUTHORITY], scheme = facts->pseudo[HW_SCHEME];
@@ -67,12 +75,13 @@ check_authority(hw_head_facts *facts)
     } else if (facts->host.data &&
                !hw_text_is_any_case(without_default_port(*authority, scheme),
                                     without_default_port(facts->host, scheme))) {
-        return "a Host that differs from :authority";
+        note_mistake(facts, "a Host that differs from :authority");
     }
-    if (!authority->data) {
-        return "neither :authority nor Host";
+    if (!is_authority(*authority)) {
+        note_mistake(facts,
+                     authority->data ? "an invalid authority" : "neither :authority nor Host");
+        *authority = (h2ws_text){0};
     }
-    return is_authority(*authority) ? NULL : "an invalid authority";
 }
 
 /* RFC 9113 8.3.1 and 8.5, RFC 8441 section 4. */
@@ -81,8 +90,11 @@ check_request(hw_head_facts *facts)
 {
     const h2ws_text *p = facts->pseudo;
 
-    if (!hw_is_token(p[HW_METHOD])) {
+    if (!p[HW_METHOD].size) {
         return "a missing or invalid :method";
+    }
+    if (!hw_is_token(p[HW_METHOD])) {
+        note_mistake(facts, "a missing or invalid :method");
     }
     facts->connect = hw_text_is(p[HW_METHOD], HW_TEXT("CONNECT"));
     if (p[HW_PROTOCOL].data && !facts->connect) {
@@ -95,10 +107,13 @@ check_request(hw_head_facts *facts)
         }
     } else if (!is_scheme(p[HW_SCHEME])) {
         return "a missing or invalid :scheme";
-    } else if (!is_path(p[HW_PATH], p[HW_METHOD])) {
+    } else if (!p[HW_PATH].size) {
         return "a missing or invalid :path";
+    } else if (!is_path(p[HW_PATH], p[HW_METHOD])) {
+        note_mistake(facts, "a missing or invalid :path");
     }
-    return check_authority(facts);
+    check_authority(facts);
+    return NULL;
 }
 
 static const char *
@@ -126,14 +141,10 @@ check_pseudo(const h2ws_field *f, hw_section section, hw_head_facts *facts)
     return NULL;
 }
 
+/* Returns the mistake that a field with a good name is, or NULL. */
 static const char *
 check_regular(const h2ws_field *f, hw_section section, hw_head_facts *facts)
 {
-    if (!hw_is_field_name(f->name)) {
-        return f->name.size && f->name.data[0] == ':' ? "a pseudo-header after a regular field"
-                                                      : "an invalid or upper-case field name";
-    }
-
     switch (hw_field_classify(f->name)) {
     case HW_HOP_BY_HOP:
         return "a connection-specific field";
@@ -163,27 +174,60 @@ check_regular(const h2ws_field *f, hw_section section, hw_head_facts *facts)
     }
 }
 
+/* The text is the head's own, so its NUL can move. Returns whether there was any white space. */
+static bool
+trim(h2ws_text *value)
+{
+    h2ws_text trimmed = hw_text_trim(*value);
+
+    if (trimmed.size == value->size) {
+        return false;
+    }
+    ((char *)trimmed.data)[trimmed.size] = '\0';
+    *value = trimmed;
+    return true;
+}
+
 const char *
-hw_head_check(const hw_head *head, hw_section section, hw_head_facts *facts)
+hw_head_check(hw_head *head, hw_section section, bool strict, hw_head_facts *facts)
 {
     bool leading = true;
+    size_t kept = 0;
 
     *facts = (hw_head_facts){.content_length = -1};
     for (size_t i = 0; i < head->view.count; i++) {
-        const h2ws_field *f = &head->fields[i];
-        if (!hw_is_field_value(f->value)) {
-            return "a field value with CR, LF, NUL or outer white space";
+        h2ws_field f = head->fields[i];
+        const char *fault = NULL, *mistake = NULL;
+        bool pseudo = f.name.size && f.name.data[0] == ':';
+
+        leading = leading && pseudo;
+        if (hw_has_line_break(f.value) || (!pseudo && trim(&f.value) && strict)) {
+            fault = "a field value with CR, LF, NUL or outer white space";
+        } else if (pseudo) {
+            fault = leading ? check_pseudo(&f, section, facts)
+                            : "a pseudo-header after a regular field";
+        } else if (hw_is_field_name(f.name)) {
+            mistake = check_regular(&f, section, facts);
+        } else if (strict || !hw_is_odd_name(f.name)) {
+            fault = "an invalid or upper-case field name";
+        } else {
+            continue;
         }
-        leading = leading && f->name.size && f->name.data[0] == ':';
-        const char *fault =
-            leading ? check_pseudo(f, section, facts) : check_regular(f, section, facts);
         if (fault) {
             return fault;
         }
+        if (mistake) {
+            note_mistake(facts, mistake);
+        } else {
+            head->fields[kept++] = f;
+        }
     }
-    return section == HW_REQUEST    ? check_request(facts)
-           : section == HW_RESPONSE ? check_response(facts)
-                                    : NULL;
+    head->view.count = kept;
+
+    const char *fault = section == HW_REQUEST    ? check_request(facts)
+                        : section == HW_RESPONSE ? check_response(facts)
+                                                 : NULL;
+    return fault || (!strict && section == HW_REQUEST) ? fault : facts->mistake;
 }
 
 static h2ws_text
@@ -200,7 +244,8 @@ hw_head_present(hw_head *head, const hw_head_facts *facts)
 
     for (size_t i = 0; i < view->count; i++) {
         const h2ws_field *f = &head->fields[i];
-        if (f->name.data[0] != ':' && f->value.data != facts->host.data) {
+        if (f->name.data[0] != ':' && f->value.data != facts->host.data &&
+            !(facts->mistake && hw_field_classify(f->name) == HW_CONTENT_LENGTH)) {
             head->fields[kept++] = *f;
         }
     }
@@ -209,7 +254,8 @@ hw_head_present(hw_head *head, const hw_head_facts *facts)
     view->scheme = or_empty(facts->pseudo[HW_SCHEME]);
     view->authority = or_empty(facts->pseudo[HW_AUTHORITY]);
     view->path = or_empty(facts->pseudo[HW_PATH]);
-    view->content_length = facts->content_length;
+    view->content_length = facts->mistake ? -1 : facts->content_length;
+    view->mistake = facts->mistake;
     view->status = facts->status;
 }
 

@@ -11,12 +11,16 @@ typedef struct {
     h2ws_text pseudo[HW_PSEUDO_FIELDS];
     h2ws_text host, priority;
     int64_t content_length;
+    const char *mistake; /* the first that a user can have typed, in the words of a fault */
     int status;
     bool connect;
 } hw_head_facts;
 
-/* Returns NULL, or the fault as words that follow "sent". It quotes nothing from the fields. */
-const char *hw_head_check(const hw_head *head, hw_section section, hw_head_facts *facts);
+/*
+ * Returns NULL, or the fault as words that follow "sent". It quotes nothing from the fields. Unless
+ * it is `strict`, it trims values, leaves out odd names, and only notes a request's mistakes.
+ */
+const char *hw_head_check(hw_head *head, hw_section section, bool strict, hw_head_facts *facts);
 
 /* Turns a checked head into what the host sees: pseudo-fields and Host leave the list. */
 void hw_head_present(hw_head *head, const hw_head_facts *facts);

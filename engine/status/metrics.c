@@ -108,6 +108,12 @@ h2ws_metrics_format(const h2ws_metrics *metrics, char *text, size_t size)
           load(metrics, HW_RESETS_RECEIVED));
     print(&p, "h2ws_resets_total{direction=\"sent\"} %" PRIu64 "\n", load(metrics, HW_RESETS_SENT));
 
+    describe(&p, "bad_requests_total", HW_MISTAKEN_REQUESTS, "Requests refused for their form.");
+    print(&p, "h2ws_bad_requests_total{answer=\"400\"} %" PRIu64 "\n",
+          load(metrics, HW_MISTAKEN_REQUESTS));
+    print(&p, "h2ws_bad_requests_total{answer=\"reset\"} %" PRIu64 "\n",
+          load(metrics, HW_MALFORMED_REQUESTS));
+
     describe(&p, "refusals_total", HW_REFUSED_BY_LIMIT, "Times that a peer passed a limit.");
     for (unsigned limit = 0; limit < HW_LIMITS; limit++) {
         print(&p, "h2ws_refusals_total{limit=\"%s\"} %" PRIu64 "\n", limits[limit],

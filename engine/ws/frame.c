@@ -21,10 +21,10 @@ check_start(const hw_ws_scanner *s)
 {
     unsigned opcode = s->held[0] & OPCODE;
 
-    if (!(s->held[1] & MASKED) == s->masked) {
+    if (!(s->held[1] & MASKED) == s->masked && !s->lenient) {
         return s->masked ? "an unmasked frame" : "a masked frame";
     }
-    if (s->held[0] & RESERVED && !s->extensions) {
+    if (s->held[0] & RESERVED && !s->extensions && !s->lenient) {
         return "reserved bits without an extension";
     }
     if ((opcode & ~CONTROL) > H2WS_BINARY) {
@@ -49,7 +49,8 @@ begin_data(hw_ws_scanner *s, hw_ws_piece *piece)
     for (size_t i = 0; i < extra; i++) {
         length = length << 8 | s->held[2 + i];
     }
-    if (length > INT64_MAX || (extra == 2 && length < 126) || (extra == 8 && length <= 0xffff)) {
+    bool padded = (extra == 2 && length < 126) || (extra == 8 && length <= 0xffff);
+    if (length > INT64_MAX || (padded && !s->lenient)) {
         return "a frame length in the wrong form";
     }
     s->message = hw_min((s->fragmented ? s->message : 0) + length, INT64_MAX);
@@ -104,9 +105,9 @@ hw_ws_scan(hw_ws_scanner *s, const uint8_t *data, size_t size, hw_ws_piece *piec
 
     piece->data = s->held;
     piece->size = s->held_size;
-    piece->mask = s->masked ? s->held + header - 4 : NULL;
+    piece->mask = s->held[1] & MASKED ? s->held + header - 4 : NULL;
     piece->opcode = s->held[0] & OPCODE;
-    s->fault = control ? check_control(piece) : begin_data(s, piece);
+    s->fault = !control ? begin_data(s, piece) : s->lenient ? NULL : check_control(piece);
     if (s->fault) {
         return size;
     }

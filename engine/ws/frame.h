@@ -21,7 +21,7 @@ enum {
     HW_WS_TOO_BIG = 1009
 };
 
-/* Follows one direction. Zero it, then set `masked` and `extensions`. */
+/* Follows one direction. Zero it, then set `masked`, `extensions` and `lenient`. */
 typedef struct {
     uint64_t left;     /* of the current data frame's payload */
     uint64_t message;  /* the current message's size, as far as headers have declared it */
@@ -29,6 +29,7 @@ typedef struct {
     uint8_t held_size;
     uint8_t held[HW_WS_CONTROL]; /* a header or a control frame, until it is whole */
     bool masked, extensions;
+    bool lenient;    /* any mask bit, reserved bit, length form and close code will do */
     bool fragmented; /* the last data frame was not final */
 } hw_ws_scanner;
 

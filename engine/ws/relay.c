@@ -4,6 +4,7 @@
 
 enum {
     PATIENCE = 5000,            /* how long a closing WebSocket waits for the other side */
+    BACKEND_PATIENCE = 30000,   /* for the answer to a Close: longer than browsers wait */
     ENDPOINT_MESSAGE = 16 << 20 /* the size limit where none is set, since messages are joined */
 };
 
@@ -63,7 +64,7 @@ h2ws_relay_free(h2ws_relay *r)
 
 /* ---- The verdict ---- */
 
-/* Nothing else assigns `verdict`. */
+/* With become_pipe(), this is all that assigns `verdict`. */
 static void
 decide(h2ws_relay *r, h2ws_verdict verdict)
 {
@@ -94,9 +95,13 @@ begin_closing(h2ws_relay *r)
 static void
 review(h2ws_relay *r)
 {
-    bool close_is_next = DOWN(r)->close_due && !DOWN(r)->inside;
+    const hw_ws_way *down = DOWN(r);
+    bool close_is_next = down->close_due && !down->inside && !down->pipe;
+    bool answered = UP(r)->sender_done || (UP(r)->said_close && down->said_close);
 
-    if (!close_is_next && (DOWN(r)->closed ? UP(r)->sender_done : DOWN(r)->sender_done)) {
+    if (down->pipe && down->close_due) {
+        decide(r, H2WS_RELAY_ENDING); /* in place of a Close that cannot be added */
+    } else if (!close_is_next && (down->closed ? answered : down->sender_done)) {
         decide(r, H2WS_RELAY_ENDING);
     }
     if (r->verdict == H2WS_RELAY_ENDED && r->client_ended) {
@@ -107,7 +112,7 @@ review(h2ws_relay *r)
 static void
 note_close(h2ws_relay *r, hw_ws_party closer, unsigned code)
 {
-    if (!r->closer) {
+    if (!r->closer || (closer == HW_BY_RELAY && r->verdict == H2WS_RELAY_OPEN)) {
         r->closer = closer;
         r->close_code = (uint16_t)code;
         begin_closing(r);
@@ -133,6 +138,12 @@ close_both_ways(h2ws_relay *r, unsigned code)
     owe_close(DOWN(r), code);
 }
 
+bool
+hw_relay_is_complete(const h2ws_relay *r)
+{
+    return UP(r)->said_close && DOWN(r)->closed && r->delivered == r->given;
+}
+
 h2ws_verdict
 h2ws_relay_verdict(const h2ws_relay *r)
 {
@@ -146,6 +157,20 @@ static bool
 is_open(const h2ws_relay *r, const hw_ws_way *way)
 {
     return !way->closed && (way == UP(r) || (r->verdict < H2WS_RELAY_ENDING && !r->client_deaf));
+}
+
+/* A way is judged if its faults end the socket. Any other becomes a pipe. */
+static bool
+is_judged(const h2ws_relay *r, const hw_ws_way *way)
+{
+    return r->rules.strict || r->endpoint || (way == UP(r) && r->rules.max_message);
+}
+
+bool
+hw_relay_drops_output(const h2ws_relay *r)
+{
+    return DOWN(r)->closed &&
+           (!DOWN(r)->said_close || is_judged(r, DOWN(r)) || r->verdict >= H2WS_RELAY_ENDING);
 }
 
 static bool
@@ -188,15 +213,36 @@ check_size(h2ws_relay *r)
 }
 
 static void
-broke_framing(h2ws_relay *r, hw_ws_way *way)
+broke_framing(h2ws_relay *r, hw_ws_way *way, const char *fault)
 {
     if (way == UP(r)) {
-        hw_log_peer(r->log, r->id, "broke WebSocket framing with %s", way->scanner.fault);
+        hw_log_peer(r->log, r->id, "broke WebSocket framing with %s", fault);
         way->sender_done = true;
     } else {
-        hw_log_error(r->log, r->id, "backend broke WebSocket framing with %s", way->scanner.fault);
+        hw_log_error(r->log, r->id, "backend broke WebSocket framing with %s", fault);
     }
     close_both_ways(r, HW_WS_PROTOCOL_ERROR);
+}
+
+/* What looked like a Close was none, so a socket that only closed for that is open again. */
+static void
+become_pipe(h2ws_relay *r, hw_ws_way *way, const char *fault)
+{
+    if (!r->piped) {
+        hw_log_peer(r->log, r->id, "and backend exchange %s, so their WebSocket passes unread",
+                    fault);
+    }
+    r->piped = true;
+    for (hw_ws_way *each = r->ways; each < r->ways + 2; each++) {
+        if (each == way || (!is_judged(r, each) && each->closed == each->said_close)) {
+            each->pipe = true;
+            each->closed = each->said_close = false;
+        }
+    }
+    UP(r)->sender_done = r->client_ended || (UP(r)->sender_done && !UP(r)->pipe);
+    if (r->verdict == H2WS_RELAY_CLOSING && r->closer != HW_BY_RELAY && !UP(r)->sender_done) {
+        r->verdict = H2WS_RELAY_OPEN;
+    }
 }
 
 /* Returns whether the piece is to be sent on. */
@@ -208,13 +254,14 @@ follow(h2ws_relay *r, hw_ws_way *way, const hw_ws_piece *piece)
     if (up && piece->kind == HW_WS_DATA_HEADER) {
         check_size(r);
     }
-    bool passes = is_open(r, way) && !own_frame_is_next(r, way);
+    bool passes = is_open(r, way) && !own_frame_is_next(r, way) &&
+                  (piece->kind != HW_WS_NOTHING || !way->holds);
     if (passes) {
-        way->inside = way->scanner.left;
+        way->inside = way->scanner.left || way->scanner.held_size;
         way->messages += piece->ends_message;
     }
     if (piece->opcode == H2WS_CLOSE) {
-        HW_ASSERT(!way->inside || !passes);
+        way->said_close = !way->closed || up;
         way->closed = true;
         way->sender_done |= up;
         note_close(r, up ? HW_BY_CLIENT : HW_BY_BACKEND, hw_ws_close_code(piece));
@@ -222,12 +269,65 @@ follow(h2ws_relay *r, hw_ws_way *way, const hw_ws_piece *piece)
     return passes;
 }
 
-/* The client's bytes are followed even behind a Close, to find the one that answers it. */
+/* Bytes have come behind their sender's own Close. Returns whether the way is a pipe for that. */
+static bool
+follows_close(h2ws_relay *r, hw_ws_way *way)
+{
+    static const char fault[] = "bytes after a Close";
+    bool handshake_done = UP(r)->said_close && DOWN(r)->said_close;
+
+    if (handshake_done || r->closer == HW_BY_RELAY || r->rules.strict || r->endpoint ||
+        r->verdict >= H2WS_RELAY_ENDING) {
+        return false;
+    }
+    if (!is_judged(r, way)) {
+        become_pipe(r, way, fault);
+    } else if (!DOWN(r)->closed && !DOWN(r)->close_due) {
+        broke_framing(r, way, fault);
+    }
+    return way->pipe;
+}
+
+/* The client's bytes are followed even behind the relay's Close, to find the one that answers it.
+ */
 static bool
 is_followed(const h2ws_relay *r, const hw_ws_way *way)
 {
-    return r->verdict < H2WS_RELAY_OVER && !way->scanner.fault &&
-           !(way == UP(r) ? way->sender_done : way->closed);
+    return !way->scanner.fault && !(way == UP(r) ? way->sender_done : way->closed);
+}
+
+/* Takes one piece, or all that is left. `piece` is what of it passes, and may be empty. */
+static size_t
+take_piece(h2ws_relay *r, hw_ws_way *way, const uint8_t *data, size_t size, h2ws_slice *piece)
+{
+    hw_ws_scanner *scanner = &way->scanner;
+    hw_ws_piece found;
+
+    *piece = (h2ws_slice){data, 0};
+    if (way->pipe || (way->said_close && follows_close(r, way))) {
+        piece->size = is_open(r, way) ? size : 0;
+        return size;
+    }
+    if (!is_followed(r, way)) {
+        return size;
+    }
+    if (!scanner->held_size) {
+        way->holds = is_judged(r, way);
+        scanner->lenient = !r->rules.strict && !r->endpoint;
+    }
+
+    size_t taken = hw_ws_scan(scanner, data, size, &found);
+    if (scanner->fault && (way->holds || way->closed)) {
+        broke_framing(r, way, scanner->fault);
+    } else if (scanner->fault) {
+        become_pipe(r, way, scanner->fault);
+        piece->size = is_open(r, way) ? size : 0;
+    } else if (follow(r, way, &found)) {
+        /* The scanner has put together a piece that was held back from an earlier input. */
+        bool rejoined = way->holds && found.size > taken;
+        *piece = rejoined ? (h2ws_slice){found.data, found.size} : (h2ws_slice){data, taken};
+    }
+    return taken;
 }
 
 /* Gathers pieces while they lie side by side in the input. */
@@ -235,28 +335,22 @@ static size_t
 scan(h2ws_relay *r, hw_ws_way *way, const uint8_t *data, size_t size, h2ws_slice *out)
 {
     size_t used = 0;
+    h2ws_slice piece;
 
+    if (r->verdict >= H2WS_RELAY_OVER) {
+        return size;
+    }
     while (used < size && !own_frame_is_next(r, way)) {
-        if (!is_followed(r, way)) {
-            return size;
-        }
-        hw_ws_piece piece;
-        size_t taken = hw_ws_scan(&way->scanner, data + used, size - used, &piece);
+        const uint8_t *at = data + used;
 
-        used += taken;
-        if (way->scanner.fault) {
-            broke_framing(r, way);
-        } else if (piece.kind == HW_WS_NOTHING || !follow(r, way, &piece)) {
-            continue;
-        } else if (piece.size > taken) {
-            /* It began in an earlier input, and the scanner has put it together. */
+        used += take_piece(r, way, at, size - used, &piece);
+        if (piece.data != at) {
             HW_ASSERT(!out->size);
-            *out = (h2ws_slice){piece.data, piece.size};
+            *out = piece;
             break;
-        } else {
-            HW_ASSERT(out->size + taken == used);
-            out->size = used;
         }
+        HW_ASSERT(!piece.size || at == data + out->size);
+        out->size += piece.size;
     }
     return used;
 }
@@ -307,7 +401,7 @@ say_goodbye_for_client(h2ws_relay *r)
 {
     hw_ws_way *way = UP(r);
 
-    if (!r->endpoint && !way->closed && !way->inside && !way->scanner.held_size) {
+    if (!r->endpoint && !r->piped && !way->closed && !way->inside && !way->scanner.held_size) {
         note_close(r, HW_BY_CLIENT, HW_WS_GOING_AWAY);
         owe_close(way, HW_WS_GOING_AWAY);
     }
@@ -379,8 +473,9 @@ drain_deadline(const h2ws_relay *r)
 static uint64_t
 ping_deadline(const h2ws_relay *r)
 {
-    return r->rules.ping && r->verdict == H2WS_RELAY_OPEN ? r->keepalive.since + r->rules.ping
-                                                          : H2WS_NEVER;
+    return r->rules.ping && r->verdict == H2WS_RELAY_OPEN && !r->piped
+               ? r->keepalive.since + r->rules.ping
+               : H2WS_NEVER;
 }
 
 /* While output or the end is queued, the transport's timer runs, so a slow reader loses nothing. */
@@ -392,7 +487,11 @@ close_deadline(const h2ws_relay *r)
     if (r->verdict == H2WS_RELAY_OPEN || r->verdict >= H2WS_RELAY_OVER) {
         return H2WS_NEVER;
     }
-    return queued && !r->client_deaf ? H2WS_NEVER : r->active_at + PATIENCE;
+    if (queued && !r->client_deaf) {
+        return H2WS_NEVER;
+    }
+    bool backends_turn = UP(r)->said_close && r->verdict == H2WS_RELAY_CLOSING && !r->client_deaf;
+    return r->active_at + (backends_turn ? BACKEND_PATIENCE : PATIENCE);
 }
 
 uint64_t
@@ -421,6 +520,7 @@ h2ws_relay_expire(h2ws_relay *r, bool held_back)
             decide(r, H2WS_RELAY_TIMED_OUT);
         }
     }
+    review(r);
 }
 
 uint64_t

@@ -15,8 +15,11 @@ typedef struct {
     uint64_t messages;
     uint16_t close_due; /* the code of the relay's own Close, which waits for a frame to end */
     bool inside;        /* a frame has begun to pass, and nothing may be put into it */
-    bool closed;        /* a Close has gone this way, and nothing may follow it */
+    bool holds;         /* the piece that is being scanned passes only once it has been checked */
+    bool closed;        /* a Close has gone this way, */
+    bool said_close;    /* and its sender has sent one, whether that passed or not */
     bool sender_done;   /* it has ended; or, if it is the client, its Close has come or cannot */
+    bool pipe;          /* its bytes pass unread */
     uint8_t own[HW_WS_HEADER]; /* the relay's latest frame */
 } hw_ws_way;
 
@@ -33,6 +36,7 @@ struct h2ws_relay {
     hw_ws_party closer;        /* who sent the first Close, */
     uint16_t close_code;       /* and with what */
     bool endpoint;             /* the message API stands where the backend would */
+    bool piped;                /* either way is a pipe, so this is no WebSocket to add frames to */
     bool client_ended, client_deaf;
 };
 
@@ -43,14 +47,21 @@ struct h2ws_relay {
 void hw_relay_open(h2ws_relay *r, hw_log *log, uint32_t id, bool client_masks, bool extensions);
 void hw_relay_set_rules(h2ws_relay *r, const h2ws_rules *rules);
 
+/* Whether the client has sent its Close, and been delivered one. */
+bool hw_relay_is_complete(const h2ws_relay *r);
+
+/* Whether the backend's further bytes go nowhere. */
+bool hw_relay_drops_output(const h2ws_relay *r);
+
 /* Whether a frame of the relay's own is the next thing that this way gives. */
 static inline bool
 hw_relay_has_frame(const h2ws_relay *r, h2ws_way which)
 {
     const hw_ws_way *way = &r->ways[which];
 
-    return !way->inside && !way->closed &&
-           (way->close_due || (which == H2WS_TO_CLIENT && r->keepalive.stage == HW_PING_DUE));
+    return !way->inside && !way->closed && !way->pipe &&
+           (way->close_due ||
+            (which == H2WS_TO_CLIENT && r->keepalive.stage == HW_PING_DUE && !r->piped));
 }
 
 /* ---- For the message API ---- */

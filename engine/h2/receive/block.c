@@ -116,6 +116,7 @@ block_on_idle_stream(h2ws_conn *c, const uint8_t *block, size_t size)
     hw_table_use(&c->table, id);
     if (c->ending.stage == HW_GOING || c->ending.write_closed) {
         discard(c, block, size);
+        hw_spend_late_stream(c);
     } else if (c->streams.by_peer >= most) {
         discard(c, block, size);
         hw_log_limit(&c->log, HW_LIMIT_STREAMS, id, "opened more than %u concurrent streams", most);
@@ -124,8 +125,9 @@ block_on_idle_stream(h2ws_conn *c, const uint8_t *block, size_t size)
     } else if (decode(c, block, size, hw_option(c, H2WS_OPT_MAX_HEADER_LIST), &head)) {
         hw_receive_request(c, head, size);
         if (++c->block.requests == hw_option(c, H2WS_OPT_MAX_REQUESTS)) {
-            hw_goaway_final(c);
-        } else if (c->ending.stage == HW_WARNING_DUE) {
+            hw_goaway_retire(c, true);
+        }
+        if (c->ending.stage == HW_WARNING_DUE) {
             hw_goaway_warn(c);
         }
     }

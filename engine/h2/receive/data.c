@@ -27,7 +27,7 @@ check_data(h2ws_stream *s, uint32_t length, uint32_t body)
         hw_stream_error(s, H2WS_FLOW_CONTROL_ERROR, "sent %u bytes into a window of %d", length,
                         s->flow.receive_window);
     } else if (s->head.length >= 0 && s->in.received + body > (uint64_t)s->head.length) {
-        hw_stream_error(s, H2WS_PROTOCOL_ERROR, "sent more DATA than its Content-Length");
+        hw_stream_malformed(s, "more DATA than its Content-Length");
     } else if (body) {
         hw_earn_overhead(s->conn, 1);
     } else if (!(s->conn->reader.frame.flags & HW_END_STREAM)) {
@@ -96,7 +96,7 @@ hw_peer_ended(h2ws_stream *s)
     const hw_head *head = s->in.heads;
 
     if (s->head.length >= 0 && s->in.received != (uint64_t)s->head.length) {
-        hw_stream_error(s, H2WS_PROTOCOL_ERROR, "sent less DATA than its Content-Length");
+        hw_stream_malformed(s, "less DATA than its Content-Length");
         return;
     }
 

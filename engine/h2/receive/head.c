@@ -22,10 +22,17 @@ log_oversize(h2ws_stream *s)
 }
 
 static const char *
-check(const h2ws_conn *c, const hw_head *head, hw_section section, hw_head_facts *facts)
+check(const h2ws_conn *c, hw_head *head, hw_section section, hw_head_facts *facts)
 {
-    const char *fault = hw_head_check(head, section, facts);
+    const char *fault = hw_head_check(head, section, hw_option(c, H2WS_OPT_STRICT), facts);
     return fault || !c->block.self_dependent ? fault : "HEADERS that depend on their own stream";
+}
+
+void
+hw_stream_malformed(h2ws_stream *s, const char *fault)
+{
+    hw_count(&s->conn->env, HW_MALFORMED_REQUESTS, s->conn->server);
+    hw_stream_error(s, H2WS_PROTOCOL_ERROR, "sent %s", fault);
 }
 
 void
@@ -57,9 +64,12 @@ admit(h2ws_stream *s, hw_head *head, const hw_head_facts *facts)
     hw_head_present(head, facts);
     head->view.has_body = !ends_stream(c);
     hw_note_method(s, head->view.method);
-    s->head.length = facts->connect ? -1 : facts->content_length;
+    s->head.length = facts->connect ? -1 : head->view.content_length;
     hw_prioritize_request(s, facts->priority);
-    if (s->websocket) {
+    if (s->websocket && facts->mistake) {
+        /* It has no key, so no handler can upgrade it. */
+        head->view.method = HW_TEXT("GET");
+    } else if (s->websocket) {
         hw_websocket_translate(s, head);
     }
 
@@ -102,8 +112,14 @@ hw_receive_request(h2ws_conn *c, hw_head *head, size_t block_size)
     if (!fault && protocol.data && !hw_option(c, H2WS_OPT_WEBSOCKET)) {
         fault = ":protocol, which was not offered";
     }
+    if (!fault && facts.mistake) {
+        hw_count(&c->env, HW_MISTAKEN_REQUESTS, 1);
+    }
     if (fault) {
-        hw_stream_error(s, H2WS_PROTOCOL_ERROR, "sent %s", fault);
+        hw_stream_malformed(s, fault);
+    } else if (facts.mistake && !hw_option(c, H2WS_OPT_SHOW_MISTAKES)) {
+        hw_log_peer(&c->log, s->id, "sent %s", facts.mistake);
+        refuse(s, 400);
     } else if (!head) {
         log_oversize(s);
         refuse(s, 431);
@@ -118,7 +134,7 @@ hw_receive_request(h2ws_conn *c, hw_head *head, size_t block_size)
 }
 
 static const char *
-check_later(h2ws_stream *s, const hw_head *head, hw_head_facts *facts)
+check_later(h2ws_stream *s, hw_head *head, hw_head_facts *facts)
 {
     const char *fault = check(s->conn, head, s->head.arrived ? HW_TRAILERS : HW_RESPONSE, facts);
     bool ends = ends_stream(s->conn);
@@ -173,7 +189,7 @@ hw_receive_later_head(h2ws_stream *s, hw_head *head, size_t block_size)
     const char *fault = check_later(s, head, &facts);
     if (fault) {
         hw_heads_free(&c->env, &head);
-        hw_stream_error(s, H2WS_PROTOCOL_ERROR, "sent %s", fault);
+        hw_stream_malformed(s, fault);
         return;
     }
 

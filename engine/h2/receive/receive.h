@@ -64,6 +64,9 @@ typedef struct {
     bool head_request;   /* it is HEAD */
 } hw_peer_head;
 
+/* RFC 9113 8.1.1. The fault is in words that follow "sent". */
+void hw_stream_malformed(h2ws_stream *s, const char *fault);
+
 /* Notes the method of a request, whichever side makes it. */
 void hw_note_method(h2ws_stream *s, h2ws_text method);
 
