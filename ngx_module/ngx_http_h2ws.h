@@ -26,6 +26,7 @@ extern ngx_module_t ngx_http_h2ws_module;
 typedef struct {
     ngx_flag_t enabled; /* in any server */
     ngx_flag_t tuned;   /* a WebSocket directive is in force somewhere */
+    ngx_flag_t raw_header; /* a module is loaded that reads a request's head as it came */
     ngx_msec_t longest_drain;
     ngx_shm_zone_t *zone;
 } ngx_http_h2ws_main_conf_t;
@@ -52,6 +53,7 @@ typedef struct {
 } ngx_http_h2ws_loc_conf_t;
 
 /* ngx_http_h2ws_checks.c */
+ngx_module_t *ngx_http_h2ws_find_module(ngx_conf_t *cf, const char *name);
 void *ngx_http_h2ws_find_setting(ngx_conf_t *cf, ngx_http_conf_ctx_t *ctx, const char *module,
                                  const char *directive);
 void ngx_http_h2ws_check_ports(ngx_conf_t *cf);

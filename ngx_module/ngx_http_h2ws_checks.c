@@ -1,6 +1,18 @@
 /* Mistakes in the configuration, reported by "nginx -t" with their cure. */
 #include "ngx_http_h2ws.h"
 
+ngx_module_t *
+ngx_http_h2ws_find_module(ngx_conf_t *cf, const char *name)
+{
+    ngx_module_t **module = cf->cycle->modules;
+
+    while (*module && ngx_strcmp((*module)->name, name) != 0) {
+        module++;
+    }
+
+    return *module;
+}
+
 /*
  * Where another module keeps the value of a directive, or NULL if this nginx has no such
  * directive. Most modules keep their structures private, and they differ between versions.
@@ -9,18 +21,14 @@ void *
 ngx_http_h2ws_find_setting(ngx_conf_t *cf, ngx_http_conf_ctx_t *ctx, const char *module,
                            const char *directive)
 {
-    ngx_module_t **owner = cf->cycle->modules;
+    ngx_module_t *owner = ngx_http_h2ws_find_module(cf, module);
     ngx_command_t *cmd;
     void **confs;
 
-    while (*owner && ngx_strcmp((*owner)->name, module) != 0) {
-        owner++;
-    }
-
-    for (cmd = *owner ? (*owner)->commands : NULL; cmd && cmd->name.len; cmd++) {
+    for (cmd = owner ? owner->commands : NULL; cmd && cmd->name.len; cmd++) {
         if (ngx_strcmp(cmd->name.data, directive) == 0) {
             confs = *(void ***)((char *)ctx + cmd->conf);
-            return (char *)confs[(*owner)->ctx_index] + cmd->offset;
+            return (char *)confs[owner->ctx_index] + cmd->offset;
         }
     }
 

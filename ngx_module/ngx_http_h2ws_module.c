@@ -226,6 +226,9 @@ ngx_http_h2ws_init(ngx_conf_t *cf)
         return NGX_OK;
     }
 
+    mcf->raw_header = ngx_http_h2ws_find_module(cf, "ngx_http_lua_module") ||
+                      ngx_http_h2ws_find_module(cf, "ngx_http_echo_module");
+
     for (i = 0; i < cmcf->servers.nelts; i++) {
         ngx_http_h2ws_init_server(cf, servers[i]->ctx);
     }

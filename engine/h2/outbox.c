@@ -126,7 +126,7 @@ cut_to_length(h2ws_stream *s, uint64_t *size)
     bool whole = s->state != HW_CLOSED || s->life.cause == H2WS_CAUSE_COMPLETE;
 
     if (s->out.stage == HW_OUT_HEAD || s->out.length < 0 || *size <= (uint64_t)s->out.length ||
-        !whole || !s->conn->server || hw_option(s->conn, H2WS_OPT_STRICT)) {
+        !whole || s->out.stage == HW_OUT_FAILS || !s->conn->server || hw_option(s->conn, H2WS_OPT_STRICT)) {
         return false;
     }
     if (!s->out.overrun) {
@@ -140,9 +140,6 @@ cut_to_length(h2ws_stream *s, uint64_t *size)
 static int
 check_body(h2ws_stream *s, uint64_t size)
 {
-    if (s->out.overrun && !size && s->state != HW_CLOSED) {
-        return H2WS_OK;
-    }
     if (!hw_stream_may_write(s)) {
         return H2WS_CLOSED;
     }
@@ -187,7 +184,7 @@ h2ws_stream_write(h2ws_stream *s, const void *data, size_t size)
 {
     uint64_t fitting = size;
     bool cut = cut_to_length(s, &fitting);
-    ptrdiff_t result = write_body(s, data, (size_t)fitting);
+    ptrdiff_t result = cut && !fitting ? 0 : write_body(s, data, (size_t)fitting);
 
     if (cut && result == (ptrdiff_t)fitting) {
         hw_outbox_end(s, NULL, 0);
@@ -202,7 +199,9 @@ h2ws_stream_offer(h2ws_stream *s, uint64_t size)
 {
     bool cut = cut_to_length(s, &size);
     bool unfit = s->out.bodiless || s->websocket == HW_WS_OPEN || size > INT64_MAX - s->out.offered;
-    int result = unfit && s->state != HW_CLOSED ? H2WS_INVALID : check_body(s, size);
+    int result = cut && !size                    ? H2WS_OK
+                 : unfit && s->state != HW_CLOSED ? H2WS_INVALID
+                                                  : check_body(s, size);
 
     if (result == H2WS_OK && size) {
         s->out.offered += size;

@@ -105,8 +105,8 @@ hw_is_token(h2ws_text text)
     return i && i == text.size;
 }
 
-bool
-hw_is_field_name(h2ws_text name)
+static bool
+is_lower_token(h2ws_text name)
 {
     size_t i = 0;
     while (i < name.size && name.data[i] && token[(uint8_t)name.data[i]] == name.data[i]) {
@@ -126,8 +126,8 @@ low_bytes(const char *bytes)
     return (word - ones * ('\r' + 1)) & ~word & ones * 0x80;
 }
 
-static inline bool
-has_line_break(h2ws_text text)
+bool
+hw_has_line_break(h2ws_text text)
 {
     uint64_t suspect = text.size < 8 || low_bytes(text.data + text.size - 8);
 
@@ -142,22 +142,24 @@ has_line_break(h2ws_text text)
     return false;
 }
 
-bool
-hw_has_line_break(h2ws_text text)
+hw_name_form
+hw_name_form_of(h2ws_text name)
 {
-    return has_line_break(text);
-}
+    hw_name_form form = name.size ? HW_NAME_ODD : HW_NAME_ILLEGAL;
 
-bool
-hw_is_odd_name(h2ws_text name)
-{
+    if (is_lower_token(name)) {
+        return HW_NAME_TOKEN;
+    }
     for (size_t i = 0; i < name.size; i++) {
-        uint8_t c = (uint8_t)name.data[i];
-        if (c <= ' ' || c >= 0x7f || c == ':' || lower((char)c) != c) {
-            return false;
+        char c = name.data[i];
+        if (breaks_line(c) || lower(c) != c) {
+            return HW_NAME_ILLEGAL;
+        }
+        if ((uint8_t)c <= ' ' || c == 0x7f || c == ':') {
+            form = HW_NAME_MISTYPED;
         }
     }
-    return name.size > 0;
+    return form;
 }
 
 bool
@@ -178,7 +180,7 @@ hw_copy_value(char *to, h2ws_text value)
     if (value.size) {
         memcpy(to, value.data, value.size);
     }
-    if (has_line_break(value)) {
+    if (hw_has_line_break(value)) {
         for (size_t i = 0; i < value.size; i++) {
             if (breaks_line(to[i])) {
                 to[i] = ' ';

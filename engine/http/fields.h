@@ -44,10 +44,15 @@ const h2ws_field *hw_fields_find(const h2ws_field *fields, size_t count, h2ws_te
 hw_field_kind hw_field_classify(h2ws_text name);
 
 bool hw_is_token(h2ws_text text);
-bool hw_is_field_name(h2ws_text name);
 
-/* Whether RFC 9113 8.2.1 lets a name pass, token or not. */
-bool hw_is_odd_name(h2ws_text name);
+typedef enum {
+    HW_NAME_TOKEN,    /* in lower case */
+    HW_NAME_ODD,      /* visible characters, such as brackets */
+    HW_NAME_MISTYPED, /* white space, a control character or a colon */
+    HW_NAME_ILLEGAL   /* empty, or with upper case, CR, LF or NUL */
+} hw_name_form;
+
+hw_name_form hw_name_form_of(h2ws_text name);
 
 /* CR, LF or NUL. */
 bool hw_has_line_break(h2ws_text text);

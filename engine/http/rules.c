@@ -91,10 +91,10 @@ check_request(hw_head_facts *facts)
     const h2ws_text *p = facts->pseudo;
 
     if (!p[HW_METHOD].size) {
-        return "a missing or invalid :method";
+        return "no :method";
     }
     if (!hw_is_token(p[HW_METHOD])) {
-        note_mistake(facts, "a missing or invalid :method");
+        note_mistake(facts, "an invalid :method");
     }
     facts->connect = hw_text_is(p[HW_METHOD], HW_TEXT("CONNECT"));
     if (p[HW_PROTOCOL].data && !facts->connect) {
@@ -108,9 +108,9 @@ check_request(hw_head_facts *facts)
     } else if (!is_scheme(p[HW_SCHEME])) {
         return "a missing or invalid :scheme";
     } else if (!p[HW_PATH].size) {
-        return "a missing or invalid :path";
+        return "no :path";
     } else if (!is_path(p[HW_PATH], p[HW_METHOD])) {
-        note_mistake(facts, "a missing or invalid :path");
+        note_mistake(facts, "an invalid :path");
     }
     check_authority(facts);
     return NULL;
@@ -188,6 +188,29 @@ trim(h2ws_text *value)
     return true;
 }
 
+/* Returns the fault. A field that is no fault, yet may not be passed on, loses its name. */
+static const char *
+check_field(h2ws_field *f, hw_section section, bool strict, hw_head_facts *facts)
+{
+    hw_name_form form = hw_name_form_of(f->name);
+
+    if (form == HW_NAME_ILLEGAL || (form != HW_NAME_TOKEN && strict)) {
+        return "an invalid or upper-case field name";
+    }
+    if (trim(&f->value) && strict) {
+        return "a field value with outer white space";
+    }
+
+    const char *mistake = form == HW_NAME_TOKEN      ? check_regular(f, section, facts)
+                          : form == HW_NAME_MISTYPED ? "an invalid field name"
+                                                     : NULL;
+    note_mistake(facts, mistake);
+    if (mistake || form == HW_NAME_ODD) {
+        f->name.size = 0;
+    }
+    return NULL;
+}
+
 const char *
 hw_head_check(hw_head *head, hw_section section, bool strict, hw_head_facts *facts)
 {
@@ -196,30 +219,19 @@ hw_head_check(hw_head *head, hw_section section, bool strict, hw_head_facts *fac
 
     *facts = (hw_head_facts){.content_length = -1};
     for (size_t i = 0; i < head->view.count; i++) {
-        h2ws_field f = head->fields[i];
-        const char *fault = NULL, *mistake = NULL;
-        bool pseudo = f.name.size && f.name.data[0] == ':';
+        h2ws_field *f = &head->fields[i];
+        bool pseudo = f->name.size && f->name.data[0] == ':';
 
         leading = leading && pseudo;
-        if (hw_has_line_break(f.value) || (!pseudo && trim(&f.value) && strict)) {
-            fault = "a field value with CR, LF, NUL or outer white space";
-        } else if (pseudo) {
-            fault = leading ? check_pseudo(&f, section, facts)
-                            : "a pseudo-header after a regular field";
-        } else if (hw_is_field_name(f.name)) {
-            mistake = check_regular(&f, section, facts);
-        } else if (strict || !hw_is_odd_name(f.name)) {
-            fault = "an invalid or upper-case field name";
-        } else {
-            continue;
-        }
+        const char *fault = hw_has_line_break(f->value) ? "a field value with CR, LF or NUL"
+                            : leading                   ? check_pseudo(f, section, facts)
+                            : pseudo ? "a pseudo-header after a regular field"
+                                     : check_field(f, section, strict, facts);
         if (fault) {
             return fault;
         }
-        if (mistake) {
-            note_mistake(facts, mistake);
-        } else {
-            head->fields[kept++] = f;
+        if (f->name.size) {
+            head->fields[kept++] = *f;
         }
     }
     head->view.count = kept;

@@ -1,58 +1,73 @@
 /* The fake connection's recv(): a request body as nginx expects it on HTTP/1.1, or a tunnel. */
 #include "request/ngx_http_h2ws_stream.h"
 
+/*
+ * nginx can read a body of unknown length only in chunks. Their framing goes straight to its
+ * parser, so that it takes none of client_body_buffer_size.
+ */
 static void
-ngx_http_h2ws_set_framing(ngx_http_h2ws_stream_t *s, const char *format, size_t size)
+ngx_http_h2ws_begin_chunk(ngx_http_request_t *r, size_t size)
 {
-    s->framing.data = s->chunk_line;
-    s->framing.len = ngx_sprintf(s->chunk_line, format, size) - s->chunk_line;
+    u_char line[NGX_SIZE_T_LEN + sizeof(CRLF CRLF "\r")];
+    ngx_buf_t b = {.pos = line};
+
+    b.last = ngx_sprintf(line, "%s%xz" CRLF "%s", r->headers_in.content_length_n ? CRLF : "", size,
+                         size ? "" : "\r");
+
+#if (nginx_version >= 1027002)
+    (void)ngx_http_parse_chunked(r, &b, r->request_body->chunked, 0);
+#else
+    (void)ngx_http_parse_chunked(r, &b, r->request_body->chunked);
+#endif
 }
 
-/* nginx can read a body of unknown length only in chunks. The engine's results come back. */
+/* The last chunk would find no room behind a body that just fits, so its rest gets a length. */
+static void
+ngx_http_h2ws_end_by_length(ngx_http_request_t *r, size_t rest)
+{
+    ngx_http_core_loc_conf_t *clcf = ngx_http_get_module_loc_conf(r, ngx_http_core_module);
+    off_t total = r->headers_in.content_length_n + (off_t)rest;
+
+    if (clcf->client_max_body_size == 0 || total <= clcf->client_max_body_size) {
+        r->headers_in.chunked = 0;
+        r->headers_in.content_length_n = total;
+        r->request_body->rest = (off_t)rest;
+    }
+}
+
+/* The engine's results come back. */
 static ssize_t
 ngx_http_h2ws_read_chunked(ngx_http_h2ws_stream_t *s, u_char *buf, size_t size)
 {
+    ngx_http_request_t *r = s->request;
+    ngx_http_request_body_t *rb = r->request_body;
     const uint8_t *data;
-    size_t done = 0;
-    ssize_t n = H2WS_AGAIN;
+    ssize_t n = h2ws_stream_peek(s->stream, &data);
 
-    while (done < size) {
-        if (s->framing.len) {
-            n = ngx_min(s->framing.len, size - done);
-            ngx_memcpy(buf + done, s->framing.data, n);
-            s->framing.data += n;
-            s->framing.len -= n;
-            s->request->request_length -= n;
-            done += n;
-
-        } else if (s->chunk_rest) {
-            n = h2ws_stream_read(s->stream, buf + done, ngx_min(s->chunk_rest, size - done));
-
-            if (n < 0) {
-                break;
-            }
-
-            s->chunk_rest -= n;
-            done += n;
-
-            if (s->chunk_rest == 0) {
-                ngx_http_h2ws_set_framing(s, CRLF, 0);
-            }
-
-        } else if ((n = h2ws_stream_peek(s->stream, &data)) > 0) {
-            s->chunk_rest = n;
-            ngx_http_h2ws_set_framing(s, "%xz" CRLF, n);
-
-        } else if (n == H2WS_END && !s->last_chunk) {
-            s->last_chunk = 1;
-            ngx_http_h2ws_set_framing(s, "0" CRLF CRLF, 0);
-
-        } else {
-            break;
-        }
+    if (n == H2WS_END) {
+        /* The parser runs only for a read of at least one byte. */
+        ngx_http_h2ws_begin_chunk(r, 0);
+        *buf = LF;
+        r->request_length--;
+        return 1;
     }
 
-    return done ? (ssize_t)done : n;
+    if (n < 0) {
+        return n;
+    }
+
+    if (rb->chunked->size == 0) {
+        ngx_http_h2ws_begin_chunk(r, n);
+    }
+
+    n = h2ws_stream_read(s->stream, buf, ngx_min((size_t)rb->chunked->size, size));
+
+    if (buf + n == rb->buf->end && !r->request_body_no_buffering &&
+        h2ws_stream_peek(s->stream, &data) == H2WS_END) {
+        ngx_http_h2ws_end_by_length(r, n);
+    }
+
+    return n;
 }
 
 /* ngx_http_discard_request_body() reads with no request_body, or one without a buffer. */
@@ -81,8 +96,10 @@ ngx_http_h2ws_recv(ngx_connection_t *fc, u_char *buf, size_t size)
         h2ws_stream_respond(s->stream, NGX_HTTP_CONTINUE, NULL, 0, 0);
     }
 
-    n = s->chunked ? ngx_http_h2ws_read_chunked(s, buf, size)
-                   : h2ws_stream_read(s->stream, buf, size);
+    /* A script that reads the connection itself brings its own buffer, and no parser. */
+    n = !s->websocket && r->request_body->chunked && buf == r->request_body->buf->last
+            ? ngx_http_h2ws_read_chunked(s, buf, size)
+            : h2ws_stream_read(s->stream, buf, size);
 
     ngx_http_h2ws_wake(s->connection);
 

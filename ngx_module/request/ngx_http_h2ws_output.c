@@ -207,6 +207,25 @@ ngx_http_h2ws_copy_chain(ngx_http_h2ws_stream_t *s, ngx_chain_t **in, off_t limi
     return done;
 }
 
+/* The engine may take less, and end the response at its declared length. */
+static ngx_int_t
+ngx_http_h2ws_offer(ngx_http_h2ws_stream_t *s, off_t size)
+{
+    uint64_t before = h2ws_stream_info(s->stream, H2WS_INFO_UNSENT);
+    int rc = h2ws_stream_offer(s->stream, size);
+
+    ngx_http_h2ws_wake(s->connection);
+
+    if (rc != H2WS_OK && rc != H2WS_END) {
+        return NGX_ERROR;
+    }
+
+    s->offered += (off_t)(h2ws_stream_info(s->stream, H2WS_INFO_UNSENT) - before);
+    s->ended = rc == H2WS_END;
+
+    return NGX_OK;
+}
+
 ngx_chain_t *
 ngx_http_h2ws_send_chain(ngx_connection_t *fc, ngx_chain_t *in, off_t limit)
 {
@@ -224,12 +243,6 @@ ngx_http_h2ws_send_chain(ngx_connection_t *fc, ngx_chain_t *in, off_t limit)
     fc->sent += s->filled;
     s->filled = 0;
 
-    if (s->ended && s->offered == 0) {
-        /* Where no body is allowed. */
-        fc->write->ready = 1;
-        return ngx_chain_update_sent(in, fresh);
-    }
-
     size = s->ended ? 0 : limit ? ngx_min(fresh, ngx_max(limit - taken, 0)) : fresh;
 
     fc->write->ready = 1;
@@ -244,14 +257,14 @@ ngx_http_h2ws_send_chain(ngx_connection_t *fc, ngx_chain_t *in, off_t limit)
         return in;
     }
 
-    if (size > n) {
-        ngx_http_h2ws_wake(s->connection);
+    if (size > n && ngx_http_h2ws_offer(s, size - n) != NGX_OK) {
+        return NGX_CHAIN_ERROR;
+    }
 
-        if (h2ws_stream_offer(s->stream, size - n) != H2WS_OK) {
-            return NGX_CHAIN_ERROR;
-        }
-
-        s->offered += size - n;
+    if (s->ended && s->offered == 0) {
+        /* No body is allowed, or all of its declared length has been taken. */
+        fc->write->ready = 1;
+        return ngx_chain_update_sent(in, fresh - n);
     }
 
     s->out = in;

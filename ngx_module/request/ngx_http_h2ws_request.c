@@ -4,6 +4,9 @@
  */
 #include "request/ngx_http_h2ws_stream.h"
 
+/* Upgrade, Connection and Sec-WebSocket-Key, which the engine adds to a WebSocket request. */
+#define NGX_HTTP_H2WS_UPGRADE_FIELDS 3
+
 static ngx_int_t
 ngx_http_h2ws_refuse(ngx_http_request_t *r, ngx_int_t status, const char *reason)
 {
@@ -47,7 +50,9 @@ ngx_http_h2ws_make_request_line(ngx_http_request_t *r, const h2ws_head *head)
     if (target->data[0] == '/') {
         ngx_buf_t b = {.pos = line, .last = ngx_cpymem(p, "HTTP/1.1\n", sizeof(version))};
 
-        r->valid_unparsed_uri = ngx_http_parse_request_line(r, &b) == NGX_OK && r->uri_end == p - 1;
+        r->valid_unparsed_uri = ngx_http_parse_request_line(r, &b) == NGX_OK &&
+                                r->uri_start == p - 1 - target->size && r->uri_end == p - 1 &&
+                                r->method_end == r->uri_start - 2;
         ngx_memcpy(p, version, sizeof(version));
     }
 
@@ -61,6 +66,11 @@ static ngx_int_t
 ngx_http_h2ws_process_target(ngx_http_request_t *r, const h2ws_head *head)
 {
     ngx_http_core_srv_conf_t *cscf = ngx_http_get_module_srv_conf(r, ngx_http_core_module);
+
+    /* Its error page and log line get the path only if that is sound. */
+    if (head->mistake && !r->valid_unparsed_uri) {
+        return NGX_OK;
+    }
 
     if (head->path.size == 0) {
         return ngx_http_h2ws_refuse(r, NGX_HTTP_NOT_ALLOWED, "sent CONNECT method");
@@ -77,6 +87,7 @@ ngx_http_h2ws_process_target(ngx_http_request_t *r, const h2ws_head *head)
     return ngx_http_process_request_uri(r);
 }
 
+/* NGX_DECLINED for a field that nginx ignores. */
 static ngx_int_t
 ngx_http_h2ws_add_header(ngx_http_request_t *r, const h2ws_field *field)
 {
@@ -99,7 +110,7 @@ ngx_http_h2ws_add_header(ngx_http_request_t *r, const h2ws_field *field)
 
         ngx_log_error(NGX_LOG_INFO, r->connection->log, 0, "client sent invalid header: \"%V\"",
                       &name);
-        return NGX_OK;
+        return NGX_DECLINED;
     }
 
     h = ngx_list_push(&r->headers_in.headers);
@@ -127,9 +138,9 @@ ngx_http_h2ws_process_authority(ngx_http_request_t *r, const h2ws_head *head)
     h2ws_field host = {{"host", sizeof("host") - 1}, head->authority};
     ngx_http_h2ws_srv_conf_t *scf;
 
+    /* That is a mistake, which the default server answers. */
     if (head->authority.size == 0) {
-        return ngx_http_h2ws_refuse(r, NGX_HTTP_BAD_REQUEST,
-                                    "sent neither \":authority\" nor \"Host\" header");
+        return NGX_OK;
     }
 
     if (ngx_http_h2ws_add_header(r, &host) != NGX_OK) {
@@ -156,28 +167,69 @@ ngx_http_h2ws_process_fields(ngx_http_request_t *r, const h2ws_head *head)
     ngx_http_h2ws_srv_conf_t *scf = ngx_http_get_module_srv_conf(r, ngx_http_h2ws_module);
     ngx_bufs_t *limit = &cscf->large_client_header_buffers;
     size_t size, total = head->path.size + head->authority.size;
+    ngx_uint_t lines = 0, most = scf->max_headers;
     const h2ws_field *field;
+    ngx_flag_t cookie;
+    ngx_int_t rc;
 
-    if (head->count > scf->max_headers) {
-        return ngx_http_h2ws_refuse(r, NGX_HTTP_REQUEST_HEADER_TOO_LARGE,
-                                    "sent too many header lines");
-    }
+    most += head->websocket ? NGX_HTTP_H2WS_UPGRADE_FIELDS : 0;
 
     for (field = head->fields; field < head->fields + head->count; field++) {
         size = ngx_max(field->name.size, field->value.size);
         total += field->name.size + field->value.size;
 
-        /* Cookies come as many fields, which the engine has joined. */
-        if (total > limit->num * limit->size ||
-            (size > limit->size && ngx_strcmp(field->name.data, "cookie") != 0)) {
+        /* Cookies come as many fields, which the engine has joined. nginx counts none of them. */
+        cookie = field->name.size == 6 && ngx_strcmp(field->name.data, "cookie") == 0;
+
+        if (total > limit->num * limit->size || (size > limit->size && !cookie)) {
             return ngx_http_h2ws_refuse(r, NGX_HTTP_REQUEST_HEADER_TOO_LARGE,
                                         "sent too large header");
         }
 
-        if (ngx_http_h2ws_add_header(r, field) != NGX_OK) {
+        rc = ngx_http_h2ws_add_header(r, field);
+
+        if (rc == NGX_ERROR) {
             return NGX_ERROR;
         }
+
+        if (rc == NGX_OK && !cookie && ++lines > most) {
+            return ngx_http_h2ws_refuse(r, NGX_HTTP_REQUEST_HEADER_TOO_LARGE,
+                                        "sent too many header lines");
+        }
     }
+
+    return NGX_OK;
+}
+
+/*
+ * Lua's ngx.req.raw_header() and $echo_client_request_headers copy what lies behind the request
+ * line in the connection's buffer, so this puts the head there as HTTP/1.1 would.
+ */
+static ngx_int_t
+ngx_http_h2ws_make_raw_header(ngx_http_request_t *r, const h2ws_head *head)
+{
+    size_t size = r->request_line.len + sizeof(CRLF "host: " CRLF CRLF) + head->authority.size;
+    const h2ws_field *field;
+    ngx_buf_t *b;
+
+    for (field = head->fields; field < head->fields + head->count; field++) {
+        size += field->name.size + field->value.size + sizeof(": " CRLF) - 1;
+    }
+
+    if ((b = ngx_create_temp_buf(r->pool, size)) == NULL) {
+        return ngx_http_h2ws_no_memory(r);
+    }
+
+    b->last = ngx_sprintf(b->last, "%V" CRLF "host: %s" CRLF, &r->request_line,
+                          head->authority.data);
+
+    for (field = head->fields; field < head->fields + head->count; field++) {
+        b->last = ngx_sprintf(b->last, "%s: %s" CRLF, field->name.data, field->value.data);
+    }
+
+    b->pos = b->end = b->last = ngx_sprintf(b->last, CRLF);
+    r->request_line.data = b->start;
+    r->connection->buffer = r->header_in = b;
 
     return NGX_OK;
 }
@@ -185,6 +237,8 @@ ngx_http_h2ws_process_fields(ngx_http_request_t *r, const h2ws_head *head)
 void
 ngx_http_h2ws_run_request(ngx_http_request_t *r, const h2ws_head *head)
 {
+    ngx_http_h2ws_main_conf_t *mcf = ngx_http_get_module_main_conf(r, ngx_http_h2ws_module);
+
     if (ngx_list_init(&r->headers_in.headers, r->pool, head->count + 1, sizeof(ngx_table_elt_t)) !=
         NGX_OK) {
         ngx_http_finalize_request(r, NGX_ERROR);
@@ -192,6 +246,7 @@ ngx_http_h2ws_run_request(ngx_http_request_t *r, const h2ws_head *head)
     }
 
     if (ngx_http_h2ws_make_request_line(r, head) != NGX_OK ||
+        (mcf->raw_header && ngx_http_h2ws_make_raw_header(r, head) != NGX_OK) ||
         ngx_http_h2ws_process_authority(r, head) != NGX_OK ||
         ngx_http_h2ws_process_target(r, head) != NGX_OK ||
         ngx_http_h2ws_process_fields(r, head) != NGX_OK) {
@@ -201,6 +256,15 @@ ngx_http_h2ws_run_request(ngx_http_request_t *r, const h2ws_head *head)
     r->http_state = NGX_HTTP_PROCESS_REQUEST_STATE;
     r->headers_in.content_length_n = head->content_length;
     r->headers_in.connection_type = NGX_HTTP_CONNECTION_CLOSE;
+
+    /* It counts as having no body, so that not even a proxied error page gets one. */
+    if (head->mistake) {
+        ngx_log_error(NGX_LOG_INFO, r->connection->log, 0, "client sent %s", head->mistake);
+        ngx_http_finalize_request(r, NGX_HTTP_BAD_REQUEST);
+        return;
+    }
+
+    r->headers_in.chunked = head->has_body && head->content_length < 0;
 
     if (r->method == NGX_HTTP_TRACE) {
         ngx_http_h2ws_refuse(r, NGX_HTTP_NOT_ALLOWED, "sent TRACE method");

@@ -145,13 +145,21 @@ ngx_http_h2ws_complete_location(ngx_http_request_t *r, ngx_http_core_loc_conf_t 
     return NGX_OK;
 }
 
-/* The status line wins, as on HTTP/1.1: Nchan opens an event stream with 204 and "200 OK". */
+/*
+ * A filter that sets the status may leave the backend's status line behind. The line counts only
+ * for Nchan, which opens an event stream with 204, header_only and "200 OK".
+ */
 static ngx_int_t
-ngx_http_h2ws_status(ngx_http_headers_out_t *out)
+ngx_http_h2ws_status(ngx_http_request_t *r)
 {
-    ngx_int_t status = out->status_line.len >= 3 ? ngx_atoi(out->status_line.data, 3) : NGX_ERROR;
+    ngx_http_headers_out_t *out = &r->headers_out;
 
-    return status == NGX_ERROR ? (ngx_int_t)out->status : status;
+    if (out->status == NGX_HTTP_NO_CONTENT && r->header_only && r->upstream == NULL &&
+        out->status_line.len >= 3 && ngx_strncmp(out->status_line.data, "200", 3) == 0) {
+        return NGX_HTTP_OK;
+    }
+
+    return (ngx_int_t)out->status;
 }
 
 static unsigned
@@ -250,7 +258,7 @@ ngx_http_h2ws_send_header(ngx_http_h2ws_stream_t *s)
     ngx_http_request_t *r = s->request;
     ngx_http_core_loc_conf_t *clcf = ngx_http_get_module_loc_conf(r, ngx_http_core_module);
     ngx_http_headers_out_t *out = &r->headers_out;
-    ngx_int_t status = ngx_http_h2ws_status(out);
+    ngx_int_t status = ngx_http_h2ws_status(r);
     u_char length[NGX_OFF_T_LEN], modified[sizeof("Thu, 01 Jan 1970 00:00:00 GMT")];
     ngx_http_h2ws_fields_t fields;
 

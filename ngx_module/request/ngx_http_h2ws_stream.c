@@ -17,6 +17,9 @@ ngx_http_h2ws_report_timeout(void *data)
 
     if (s->fake.timedout && (s->read.timedout || s->write.timedout)) {
         h2ws_stream_time_out(s->stream);
+
+    } else if (s->tunnel && s->tunnel->timed_out) {
+        h2ws_stream_note_timeout(s->stream);
     }
 }
 
@@ -86,11 +89,9 @@ ngx_http_h2ws_open_stream(ngx_http_h2ws_connection_t *h2c, ngx_http_connection_t
     s->fake.data = r;
     s->request = r;
     s->websocket = event->head->websocket;
-    s->chunked = event->head->has_body && event->head->content_length < 0 && !s->websocket;
     h2ws_stream_set_user(s->stream, s);
     ngx_http_h2ws_time_request(s->stream);
 
-    r->headers_in.chunked = s->chunked;
     r->request_length = (off_t)h2ws_stream_info(s->stream, H2WS_INFO_HEAD_IN);
 
     /* nginx sets this for TLS, but files are read straight into the frames. */

@@ -27,15 +27,8 @@ typedef struct {
     size_t chunk_size;
     ngx_event_handler_pt write_handler; /* nginx's, since a write last blocked */
 
-    /* The chunked framing of a request body without a length. */
-    size_t chunk_rest;
-    ngx_str_t framing;
-    u_char chunk_line[NGX_SIZE_T_LEN + sizeof(CRLF)];
-
     unsigned websocket : 1; /* the request asks for one */
     unsigned upgraded : 1;  /* and it is open */
-    unsigned chunked : 1;
-    unsigned last_chunk : 1;
     unsigned expects_continue : 1;
     unsigned responded : 1;
     unsigned ended : 1;

@@ -1,6 +1,8 @@
 /* A client's HTTP/2 connection: its settings, its requests, and what nginx asks of it. */
 #include "server/ngx_http_h2ws_server.h"
 
+#define NGX_HTTP_H2WS_DISTANT_WINDOW (16 << 20)
+
 typedef struct {
     ngx_http_h2ws_connection_t h2c; /* first, so that the engine's `user` is both */
     ngx_http_connection_t *http_connection;
@@ -22,7 +24,7 @@ ngx_http_h2ws_handle_event(void *user, const h2ws_event *event)
     }
 
     if (ngx_current_msec - c->start_time > session->h2c.clcf->keepalive_time) {
-        h2ws_conn_shutdown(session->h2c.engine, false);
+        h2ws_conn_retire(session->h2c.engine);
     }
 
     ngx_http_h2ws_open_stream(&session->h2c, session->http_connection, event);
@@ -94,6 +96,8 @@ ngx_http_h2ws_configure(h2ws_conn *engine, ngx_http_conf_ctx_t *ctx, ngx_log_t *
     ngx_http_h2ws_set(engine, H2WS_OPT_MAX_REQUESTS,
                       clcf->keepalive_timeout ? ngx_max(clcf->keepalive_requests, 1) : 1);
     ngx_http_h2ws_set(engine, H2WS_OPT_WINDOW, scf->preread_size);
+    ngx_http_h2ws_set(engine, H2WS_OPT_DISTANT_WINDOW, NGX_HTTP_H2WS_DISTANT_WINDOW);
+    ngx_http_h2ws_set(engine, H2WS_OPT_SHOW_MISTAKES, 1);
     ngx_http_h2ws_set(engine, H2WS_OPT_WEBSOCKET, scf->websocket);
     ngx_http_h2ws_set(engine, H2WS_OPT_STRICT, scf->strict);
     ngx_http_h2ws_set(engine, H2WS_OPT_TRACE, (log->log_level & NGX_LOG_DEBUG_HTTP) != 0);

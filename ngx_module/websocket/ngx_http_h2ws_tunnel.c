@@ -87,8 +87,11 @@ ngx_http_h2ws_relay(ngx_event_t *ev)
         return;
     }
 
-    /* The end is worth reading again after any event. */
-    c->read->ready |= t && t->input_ended;
+    if (t) {
+        /* The end is worth reading again after any event. */
+        c->read->ready |= t->input_ended;
+        t->timed_out = source != c && ev->timedout && !t->client_left;
+    }
 
     (source == c ? ngx_http_h2ws_request_handler : ngx_http_h2ws_upstream_handler)(ev);
 
