@@ -159,7 +159,8 @@ typedef enum {
     H2WS_OPT_PING,              /* Ping a silent WebSocket; end it after as long again (0) [0] */
     H2WS_OPT_DRAIN,             /* see h2ws_conn_shutdown() (0) [0] */
     H2WS_OPT_MAX_MESSAGE,       /* from the peer, else Close 1009 (0) [0; message API 16 MiB] */
-    H2WS_OPT_TIME_STALLS        /* the send timeout ends an open WebSocket whose writer waits [0] */
+    H2WS_OPT_TIME_STALLS,       /* the send timeout ends an open WebSocket whose writer waits [0] */
+    H2WS_OPT_TRUST_LENGTH /* a body of its declared length waits this long for its end (0) [0] */
 } h2ws_option;
 
 /*
@@ -396,6 +397,7 @@ H2WS_API int h2ws_stream_end(h2ws_stream *stream, const h2ws_field *trailers, si
  * Points `data` at the unread bytes, until the next call on this connection, and returns their
  * count. With none: H2WS_AGAIN, H2WS_END, or H2WS_CLOSED if the body was cut short. The last byte
  * of a request's declared length waits for END_STREAM, so a length that lies never looks whole.
+ * With H2WS_OPT_TRUST_LENGTH, and unless strict, the body counts as ended after that wait.
  *
  * A tunnel gives nothing before it opens, then what the peer sent and any Close that the engine
  * adds. It gives H2WS_END or H2WS_CLOSED only when the backend's connection is to be closed. If

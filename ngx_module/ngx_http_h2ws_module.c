@@ -142,7 +142,7 @@ ngx_http_h2ws_init_main_conf(ngx_conf_t *cf, void *conf)
     ngx_http_h2ws_loc_conf_t *lcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_h2ws_module);
 
     scf->http2_max_streams = ngx_http_h2ws_v2_setting(cf, "http2_max_concurrent_streams", 256);
-    scf->preread_size = ngx_http_h2ws_v2_setting(cf, "http2_body_preread_size", 65535);
+    scf->preread_size = ngx_http_h2ws_v2_setting(cf, "http2_body_preread_size", 65536);
     lcf->chunk_size = ngx_http_h2ws_v2_setting(cf, "http2_chunk_size", 0);
 
     return NGX_CONF_OK;

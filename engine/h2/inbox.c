@@ -21,6 +21,29 @@ hw_inbox_count(h2ws_stream *s, size_t size)
     s->in.starved = false;
 }
 
+void
+hw_inbox_await_end(h2ws_stream *s)
+{
+    if (!s->in.full && !s->life.local && (int64_t)s->in.received == s->head.length) {
+        s->in.full = true;
+        s->in.full_at = hw_now(&s->conn->env);
+        hw_inbox_expire(s, s->in.full_at);
+    }
+}
+
+/* Bytes past the length come at once if at all. Some clients end only when they have an answer. */
+void
+hw_inbox_expire(h2ws_stream *s, uint64_t now)
+{
+    if (s->in.full && !s->in.trusted && !s->life.peer_ended && s->state != HW_CLOSED &&
+        s->timeouts.trust && !hw_option(s->conn, H2WS_OPT_STRICT) &&
+        hw_due(&s->conn->timer, s->in.full_at + s->timeouts.trust, now)) {
+        s->in.trusted = true;
+        s->in.starved = false;
+        hw_raise(s, s->head.length ? H2WS_EVENT_READABLE : H2WS_EVENT_HEAD);
+    }
+}
+
 bool
 hw_inbox_append(h2ws_stream *s, const void *data, size_t size)
 {
@@ -50,11 +73,17 @@ hw_inbox_drop(h2ws_stream *s)
     hw_heads_free(env, &s->in.trailers);
 }
 
+static bool
+has_ended(const h2ws_stream *s)
+{
+    return s->life.peer_ended || (s->in.trusted && s->state != HW_CLOSED);
+}
+
 /* What a read gives when there are no bytes. Waiting starts the body timeout. */
 static int
 await_body(h2ws_stream *s)
 {
-    if (s->life.peer_ended) {
+    if (has_ended(s)) {
         return H2WS_END;
     }
     if (s->state == HW_CLOSED) {
@@ -75,7 +104,7 @@ readable(const h2ws_stream *s)
     size_t size = s->websocket == HW_WS_REQUESTED ? 0 : hw_buffer_size(&s->in.bytes);
     bool complete = !s->life.local && (int64_t)s->in.received == s->head.length;
 
-    return size - (size && complete && !s->life.peer_ended);
+    return size - (size && complete && !has_ended(s));
 }
 
 ptrdiff_t

@@ -9,7 +9,9 @@ typedef struct {
     hw_buffer bytes;
     uint64_t received;   /* DATA payload */
     uint64_t starved_at; /* since when a read has waited for bytes, if `starved` */
-    bool starved;
+    uint64_t full_at;    /* since when a request has its declared length, but no end, if `full` */
+    bool starved, full;
+    bool trusted; /* that wait is over, and the body counts as ended */
 } hw_inbox;
 
 /* Both take the head. The first does not raise it yet. */
@@ -18,6 +20,10 @@ void hw_inbox_add_trailers(h2ws_stream *s, hw_head *trailers);
 
 /* Payload, or the end, has come: the body timeout stops. */
 void hw_inbox_count(h2ws_stream *s, size_t size);
+
+/* After a frame that does not end the stream; and the timer that this may start. */
+void hw_inbox_await_end(h2ws_stream *s);
+void hw_inbox_expire(h2ws_stream *s, uint64_t now);
 
 /* False if memory ran out, and then the stream has been reset. */
 bool hw_inbox_append(h2ws_stream *s, const void *data, size_t size);

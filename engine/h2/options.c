@@ -42,6 +42,9 @@ set_for_stream(hw_timeouts *timeouts, h2ws_rules *rules, h2ws_option option, uin
     case H2WS_OPT_TIME_STALLS:
         timeouts->stalls = value;
         return true;
+    case H2WS_OPT_TRUST_LENGTH:
+        timeouts->trust = value;
+        return true;
     case H2WS_OPT_PING:
         rules->ping = value;
         return true;
@@ -112,6 +115,8 @@ h2ws_stream_set(h2ws_stream *s, h2ws_option option, uint64_t value)
     } else if (value && option == H2WS_OPT_SEND_TIMEOUT && hw_unsent(s)) {
         hw_schedule(s);
         hw_arm(&s->conn->timer, s->turn.progress.at + value);
+    } else if (value && option == H2WS_OPT_TRUST_LENGTH) {
+        hw_inbox_expire(s, hw_now(&s->conn->env));
     } else if (s->websocket) {
         hw_websocket_set_rules(s, &rules);
     }

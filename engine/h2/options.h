@@ -7,7 +7,7 @@
 enum { HW_CONN_OPTIONS = H2WS_OPT_SHOW_MISTAKES + 1 };
 
 typedef struct {
-    uint32_t body, send;
+    uint32_t body, send, trust;
     bool stalls; /* H2WS_OPT_TIME_STALLS */
 } hw_timeouts;
 

@@ -131,6 +131,14 @@ apply(h2ws_conn *c, unsigned name, uint32_t value, uint32_t *window)
 }
 
 void
+hw_settings_begin(h2ws_conn *c)
+{
+    c->settings.received = true;
+    c->settings.peer_max_streams = UINT32_MAX;
+    hw_block_preface_done(c);
+}
+
+void
 hw_settings_receive(h2ws_conn *c, const uint8_t *payload)
 {
     hw_frame f = c->reader.frame;
@@ -141,9 +149,7 @@ hw_settings_receive(h2ws_conn *c, const uint8_t *payload)
         return;
     }
     if (!c->settings.received) {
-        c->settings.received = true;
-        c->settings.peer_max_streams = UINT32_MAX;
-        hw_block_preface_done(c);
+        hw_settings_begin(c);
     }
     if (f.flags & HW_ACK) {
         acknowledged(c);

@@ -18,6 +18,8 @@ void hw_settings_init(h2ws_conn *c);
 /* Fixes our settings and queues the preface. */
 void hw_settings_send(h2ws_conn *c);
 
+/* The peer's preface is over. */
+void hw_settings_begin(h2ws_conn *c);
 void hw_settings_receive(h2ws_conn *c, const uint8_t *payload);
 
 #endif

@@ -71,6 +71,7 @@ expire_stream(h2ws_stream *s, uint64_t now)
 {
     uint32_t body = s->timeouts.body;
 
+    hw_inbox_expire(s, now);
     if (s->life.handle == HW_UNSEEN) {
         expire_unseen(s, now);
     } else if (s->in.starved && s->life.handle == HW_HELD && body &&

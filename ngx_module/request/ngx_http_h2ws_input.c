@@ -21,7 +21,11 @@ ngx_http_h2ws_begin_chunk(ngx_http_request_t *r, size_t size)
 #endif
 }
 
-/* The last chunk would find no room behind a body that just fits, so its rest gets a length. */
+/*
+ * Has nginx take the last bytes as a body of known length, which ends with them. A last chunk would
+ * find no room behind a body that just fits. One that is too long stays with the parser, which says
+ * so.
+ */
 static void
 ngx_http_h2ws_end_by_length(ngx_http_request_t *r, size_t rest)
 {
@@ -62,8 +66,7 @@ ngx_http_h2ws_read_chunked(ngx_http_h2ws_stream_t *s, u_char *buf, size_t size)
 
     n = h2ws_stream_read(s->stream, buf, ngx_min((size_t)rb->chunked->size, size));
 
-    if (buf + n == rb->buf->end && !r->request_body_no_buffering &&
-        h2ws_stream_peek(s->stream, &data) == H2WS_END) {
+    if (h2ws_stream_peek(s->stream, &data) == H2WS_END) {
         ngx_http_h2ws_end_by_length(r, n);
     }
 
@@ -94,6 +97,10 @@ ngx_http_h2ws_recv(ngx_connection_t *fc, u_char *buf, size_t size)
     if (s->expects_continue) {
         s->expects_continue = 0;
         h2ws_stream_respond(s->stream, NGX_HTTP_CONTINUE, NULL, 0, 0);
+    }
+
+    if (!s->websocket && !r->request_body_no_buffering) {
+        ngx_http_h2ws_time_buffered_body(s->stream);
     }
 
     /* A script that reads the connection itself brings its own buffer, and no parser. */

@@ -25,6 +25,7 @@ ngx_http_h2ws_time_connection(h2ws_conn *engine, uint64_t header, uint64_t body,
     ngx_http_h2ws_set(engine, H2WS_OPT_BODY_TIMEOUT, body);
     ngx_http_h2ws_set(engine, H2WS_OPT_SEND_TIMEOUT, send);
     ngx_http_h2ws_set(engine, H2WS_OPT_IDLE_TIMEOUT, keepalive ? keepalive : header);
+    ngx_http_h2ws_set(engine, H2WS_OPT_TRUST_LENGTH, 2000);
 }
 
 /* Once nginx has a request, it runs the location's client_body_timeout itself. */
@@ -32,6 +33,13 @@ static inline void
 ngx_http_h2ws_time_request(h2ws_stream *stream)
 {
     h2ws_stream_set(stream, H2WS_OPT_BODY_TIMEOUT, 0);
+}
+
+/* nginx's own HTTP/2 passes a buffered body on only at END_STREAM. */
+static inline void
+ngx_http_h2ws_time_buffered_body(h2ws_stream *stream)
+{
+    h2ws_stream_set(stream, H2WS_OPT_TRUST_LENGTH, 0);
 }
 
 /* send_timeout holds for a proxied WebSocket too. Scripts time their own sends. */

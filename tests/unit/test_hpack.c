@@ -161,7 +161,7 @@ TEST_ONCE(every_pair_of_symbols_has_nghttp2s_huffman_code)
         equal(theirs[2], 0x80 | coded);
         equal(hw_huffman_encode(plain, size, ours), coded);
         holds(memcmp(ours, theirs + 3, coded) == 0);
-        equal(hw_huffman_decode(ours, coded, back), size);
+        equal(hw_huffman_decode(ours, coded, back, false), size);
         holds(memcmp(back, plain, size) == 0);
     }
 }
@@ -170,7 +170,7 @@ TEST_ONCE(every_string_of_two_bytes_is_accepted_or_refused_as_by_nghttp2)
 {
     for (unsigned pair = 0; pair < 65536; pair++) {
         uint8_t block[] = {0x01, 0x82, pair >> 8, pair & 0xff}, ours[8];
-        ptrdiff_t size = hw_huffman_decode(block + 2, 2, ours);
+        ptrdiff_t size = hw_huffman_decode(block + 2, 2, ours, false);
         nghttp2_hd_inflater *decoder;
         nghttp2_nv field;
         int flags;

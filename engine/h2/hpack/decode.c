@@ -76,10 +76,10 @@ assemble(const hw_env *env, const collection *c, size_t cookie_place)
 
 int
 hw_head_decode(const hw_env *env, hw_hpack_table *table, const uint8_t *block, size_t size,
-               size_t limit, hw_head **head, uint64_t *list_size)
+               bool lenient, size_t limit, hw_head **head, uint64_t *list_size)
 {
     uint8_t scratch[1024], records[2048], cookie[1024];
-    hw_hpack_block reader = {block, block + size, HW_BUFFER_ON(scratch), false};
+    hw_hpack_block reader = {block, block + size, HW_BUFFER_ON(scratch), lenient, false};
     collection c = {HW_BUFFER_ON(records), HW_BUFFER_ON(cookie), 0};
     size_t cookie_place = SIZE_MAX;
     uint64_t total = 0;

@@ -10,6 +10,6 @@
  * or is NULL if they pass `limit`: the table is in step either way. Fails as hw_hpack_decode().
  */
 int hw_head_decode(const hw_env *env, hw_hpack_table *table, const uint8_t *block, size_t size,
-                   size_t limit, hw_head **head, uint64_t *list_size);
+                   bool lenient, size_t limit, hw_head **head, uint64_t *list_size);
 
 #endif

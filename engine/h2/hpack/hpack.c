@@ -54,13 +54,13 @@ get_literal(hw_hpack_block *b, literal *l)
 }
 
 static bool
-expand(const literal *l, uint8_t **scratch, h2ws_text *text)
+expand(const hw_hpack_block *b, const literal *l, uint8_t **scratch, h2ws_text *text)
 {
     if (!l->huffman) {
         *text = (h2ws_text){(const char *)l->data, l->size};
         return true;
     }
-    ptrdiff_t size = hw_huffman_decode(l->data, l->size, *scratch);
+    ptrdiff_t size = hw_huffman_decode(l->data, l->size, *scratch, b->lenient);
     if (size < 0) {
         return false;
     }
@@ -86,8 +86,8 @@ decode_literal(const hw_env *env, hw_hpack_table *t, hw_hpack_block *b, h2ws_fie
     if (!scratch) {
         return H2WS_NO_MEMORY;
     }
-    if ((!index && !expand(&name, &scratch, &field->name)) ||
-        !expand(&value, &scratch, &field->value)) {
+    if ((!index && !expand(b, &name, &scratch, &field->name)) ||
+        !expand(b, &value, &scratch, &field->value)) {
         return H2WS_INVALID;
     }
     return !incremental || hw_hpack_insert(env, t, field) ? H2WS_OK : H2WS_NO_MEMORY;
@@ -153,13 +153,16 @@ static unsigned
 representation(const hw_hpack_table *t, const h2ws_field *f)
 {
     /* RFC 7541 7.1.3: a secret in the table can be guessed from the size of other blocks. */
-    if (hw_text_is(f->name, HW_TEXT("cookie")) || hw_text_is(f->name, HW_TEXT("set-cookie")) ||
-        hw_text_is(f->name, HW_TEXT("authorization")) ||
+    if (hw_text_is(f->name, HW_TEXT("cookie")) || hw_text_is(f->name, HW_TEXT("authorization")) ||
         hw_text_is(f->name, HW_TEXT("proxy-authorization"))) {
         return NEVER_INDEXED;
     }
-    /* Paths and entity tags seldom repeat, and a huge field would push out all that does. */
-    if (hw_text_is(f->name, HW_TEXT(":path")) || hw_text_is(f->name, HW_TEXT("etag")) ||
+    /*
+     * Set-Cookie stays out of the table too, in the form that both hosts use. Paths and entity tags
+     * seldom repeat, and a huge field would push out all that does.
+     */
+    if (hw_text_is(f->name, HW_TEXT("set-cookie")) || hw_text_is(f->name, HW_TEXT(":path")) ||
+        hw_text_is(f->name, HW_TEXT("etag")) ||
         f->name.size + f->value.size + HW_HPACK_OVERHEAD > t->limit * 3u / 4) {
         return NOT_INDEXED;
     }

@@ -8,6 +8,7 @@
 typedef struct {
     const uint8_t *at, *end;
     hw_buffer scratch;
+    bool lenient; /* as for hw_huffman_decode() */
     bool has_field;
 } hw_hpack_block;
 

@@ -25,7 +25,7 @@ leading_symbol(uint32_t bits)
 }
 
 ptrdiff_t
-hw_huffman_decode(const uint8_t *in, size_t size, uint8_t *out)
+hw_huffman_decode(const uint8_t *in, size_t size, uint8_t *out, bool lenient)
 {
     const uint8_t *end = in + size, *start = out;
     uint64_t bits = 0; /* the unread bits, from the top */
@@ -55,7 +55,7 @@ hw_huffman_decode(const uint8_t *in, size_t size, uint8_t *out)
 
         /* A long code, or the last bits. Padding is the start of EOS, which is all ones. */
         uint32_t next = (uint32_t)(bits >> 32) | (have < 32 ? UINT32_MAX >> have : 0);
-        if (have < 8 && next == UINT32_MAX) {
+        if (have < 8u + lenient && next == UINT32_MAX) {
             return out - start;
         }
         unsigned symbol = leading_symbol(next);

@@ -64,7 +64,8 @@ static bool
 decode(h2ws_conn *c, const uint8_t *block, size_t size, size_t limit, hw_head **head)
 {
     uint64_t list_size;
-    int result = hw_head_decode(&c->env, &c->block.decoder, block, size, limit, head, &list_size);
+    int result = hw_head_decode(&c->env, &c->block.decoder, block, size,
+                                !hw_option(c, H2WS_OPT_STRICT), limit, head, &list_size);
 
     if (result == H2WS_INVALID) {
         hw_conn_error(c, H2WS_COMPRESSION_ERROR, "sent an invalid header block on stream %u",

@@ -140,9 +140,6 @@ hw_receive_control(h2ws_conn *c, const uint8_t *payload)
             hw_settings_receive(c, payload);
         }
         break;
-    case HW_PUSH_PROMISE:
-        hw_conn_error(c, H2WS_PROTOCOL_ERROR, "sent PUSH_PROMISE, which is not allowed");
-        break;
     case HW_PING:
         on_ping(c, payload);
         break;

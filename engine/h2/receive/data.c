@@ -86,6 +86,7 @@ hw_data_end(h2ws_conn *c)
     if (c->reader.frame.flags & HW_END_STREAM) {
         hw_peer_ended(s);
     } else {
+        hw_inbox_await_end(s);
         hw_flow_review(s);
     }
 }

@@ -49,16 +49,32 @@ gather_header(h2ws_conn *c, input *in, size_t wanted)
     return c->reader.header_size >= wanted;
 }
 
+/* Whether the first frame will do. nginx serves a client that sends no SETTINGS of its own. */
+static bool
+begin(h2ws_conn *c)
+{
+    hw_frame f = c->reader.frame;
+    bool strict = hw_option(c, H2WS_OPT_STRICT);
+
+    if (f.type == HW_SETTINGS) {
+        return !(f.flags & HW_ACK && strict);
+    }
+    if (c->server && !strict) {
+        hw_settings_begin(c);
+    }
+    return c->settings.received;
+}
+
 static bool
 check_header(h2ws_conn *c)
 {
     hw_frame f = c->reader.frame;
 
-    if (!c->settings.received && f.type != HW_SETTINGS) {
-        hw_conn_error(c, H2WS_PROTOCOL_ERROR, "sent %s before SETTINGS", hw_frame_name(f.type));
-    } else if (!c->settings.received && f.flags & HW_ACK && hw_option(c, H2WS_OPT_STRICT)) {
-        /* Tolerated by default: the client of nginx's own tests starts that way. */
-        hw_conn_error(c, H2WS_PROTOCOL_ERROR, "acknowledged SETTINGS before it sent its own");
+    if (!c->settings.received && !begin(c)) {
+        hw_conn_error(c, H2WS_PROTOCOL_ERROR, "sent %s before its SETTINGS",
+                      f.type == HW_SETTINGS ? "an acknowledgement" : hw_frame_name(f.type));
+    } else if (f.type == HW_PUSH_PROMISE) {
+        hw_conn_error(c, H2WS_PROTOCOL_ERROR, "sent PUSH_PROMISE, which is not allowed");
     } else if (f.length > HW_FRAME_PAYLOAD) {
         hw_conn_error(c, H2WS_FRAME_SIZE_ERROR, "sent %s with length %u, over the limit of %u",
                       hw_frame_name(f.type), f.length, HW_FRAME_PAYLOAD);

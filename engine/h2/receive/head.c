@@ -80,6 +80,7 @@ admit(h2ws_stream *s, hw_head *head, const hw_head_facts *facts)
     if (s->head.length == 0 && !ends_stream(c)) {
         /* The host would wait for no body, so the request waits for the end that proves it. */
         head->view.has_body = false;
+        hw_inbox_await_end(s);
         if (hw_withheld_timeout(s)) {
             hw_arm(&c->timer, s->head.arrived_at + hw_withheld_timeout(s));
         }
