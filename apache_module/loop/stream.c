@@ -52,7 +52,7 @@ pass_input_locked(h2a_stream *stream)
     h2a_buffer *input = &stream->task.shared.input;
     bool news = false;
 
-    if (stream->task.head->websocket && !stream->upgraded) {
+    if (stream->task.head->mistake || (stream->task.head->websocket && !stream->upgraded)) {
         return false;
     }
     /* Now, since a worker that has a declared length does not read on to the end. */

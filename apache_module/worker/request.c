@@ -1,6 +1,7 @@
 /* Turns a stream into an ordinary request on a secondary connection, on a worker. */
 #include "worker/worker.h"
 
+#include <http_vhost.h>
 #include <mod_core.h>
 
 static bool
@@ -80,16 +81,11 @@ request_line(request_rec *r, const h2ws_head *head)
     return apr_pstrcat(r->pool, method, " ", head->path.data, " HTTP/2.0", NULL);
 }
 
-static int
-read_fields(request_rec *r, const h2a_task *task)
+static void
+attach_body(request_rec *r, const h2ws_head *head)
 {
-    const h2ws_head *head = task->head;
     apr_table_t *headers = r->headers_in;
-    const int status = h2a_fields_read(r, head, headers);
 
-    if (status != OK) {
-        return status;
-    }
     if (head->has_body || head->content_length == 0) {
         ap_add_input_filter_handle(h2a_body_handle, NULL, r, r->connection);
     }
@@ -102,7 +98,6 @@ read_fields(request_rec *r, const h2a_task *task)
                apr_table_get(headers, "Content-Type")) {
         apr_table_setn(headers, "Content-Length", "0");
     }
-    return OK;
 }
 
 /* For the input filter, which reads it back after mod_reqtimeout has had its say. */
@@ -117,35 +112,72 @@ set_timeout(const request_rec *r)
     }
 }
 
+/*
+ * Fills in what the log and the error page need. ap_parse_request_line() would split the method
+ * or the path at a space, and take the rest for a protocol.
+ */
 static int
-read_request(request_rec *r, const h2a_task *task)
+read_mistake(request_rec *r, const h2ws_head *head)
+{
+    const int status = h2a_fields_read(r, head, r->headers_in);
+
+    r->method = apr_pstrdup(r->pool, head->method.data);
+    r->method_number = ap_method_number_of(r->method);
+    r->header_only = strcmp(r->method, "HEAD") == 0;
+    r->protocol = apr_pstrdup(r->pool, "HTTP/2.0");
+    r->proto_num = HTTP_VERSION(2, 0);
+    ap_parse_uri(r, head->path.size ? head->path.data : head->authority.data);
+    r->hostname = NULL;
+    r->status = HTTP_OK;
+    ap_update_vhost_from_headers(r);
+    return status != OK ? status
+                        : h2a_refuse(r, HTTP_BAD_REQUEST,
+                                     apr_pstrcat(r->pool, "client sent ", head->mistake, NULL));
+}
+
+static int
+read_head(request_rec *r, const h2a_task *task)
 {
     const server_rec *limits = task->client->server;
     int status;
 
     r->request_time = task->arrived;
     r->the_request = request_line(r, task->head);
+    if (task->head->mistake) {
+        return read_mistake(r, task->head);
+    }
     if (!ap_parse_request_line(r)) {
         return r->status;
     }
     if (strlen(r->the_request) > (size_t)limits->limit_req_line) {
         return h2a_refuse(r, HTTP_REQUEST_URI_TOO_LARGE, "the URI is longer than LimitRequestLine");
     }
-    status = read_fields(r, task);
+    status = h2a_fields_read(r, task->head, r->headers_in);
+    return status != OK || ap_check_request_header(r) ? status : r->status;
+}
+
+static int
+read_request(request_rec *r, const h2a_task *task)
+{
+    const int status = read_head(r, task);
+
+    r->per_dir_config = r->server->lookup_defaults;
     if (status != OK) {
+        /* A script that makes the error page finds an empty body. */
+        apr_table_unset(r->headers_in, "Content-Length");
+        ap_add_input_filter_handle(ap_http_input_filter_handle, NULL, r, r->connection);
         return status;
     }
-    status = ap_check_request_header(r) ? OK : r->status;
-    r->per_dir_config = r->server->lookup_defaults;
+    attach_body(r, task->head);
     set_timeout(r);
-    if (status == OK && task->head->websocket && !h2a_config(r->per_dir_config, H2A_WEBSOCKET)) {
+    if (task->head->websocket && !h2a_config(r->per_dir_config, H2A_WEBSOCKET)) {
         /* Another virtual host made the offer. After a 421 a browser tries a new connection. */
         return h2a_refuse(r,
                           strcmp(ap_http_scheme(r), "https") == 0 ? HTTP_MISDIRECTED_REQUEST
                                                                   : HTTP_NOT_IMPLEMENTED,
                           "H2WSWebSocket is off for this virtual host");
     }
-    return status == OK ? ap_post_read_request(r) : status;
+    return ap_post_read_request(r);
 }
 
 /* The request goes early if a module keeps its last bucket from the output filter. */
