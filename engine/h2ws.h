@@ -163,6 +163,9 @@ typedef enum {
     H2WS_OPT_TRUST_LENGTH /* a body of its declared length waits this long for its end (0) [0] */
 } h2ws_option;
 
+/* The value of H2WS_OPT_TRUST_LENGTH that the modules use. */
+#define H2WS_TRUST_LENGTH 2000
+
 /*
  * Returns NULL without memory. `system` and `user` are kept, and must outlive the last stream. A
  * NULL `system` has all the defaults.

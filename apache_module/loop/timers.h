@@ -15,6 +15,7 @@ h2a_time_connection(h2ws_conn *engine, int timeout, int stream_timeout)
     h2ws_conn_set(engine, H2WS_OPT_IDLE_TIMEOUT, timeout);
     h2ws_conn_set(engine, H2WS_OPT_BODY_TIMEOUT, stream_timeout);
     h2ws_conn_set(engine, H2WS_OPT_SEND_TIMEOUT, stream_timeout);
+    h2ws_conn_set(engine, H2WS_OPT_TRUST_LENGTH, H2WS_TRUST_LENGTH);
 }
 
 /* A worker times its own reads, so that mod_reqtimeout applies and the client gets a 408. */

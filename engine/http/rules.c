@@ -19,13 +19,17 @@ is_scheme(h2ws_text text)
     return text.size && text.data[0] >= 'A';
 }
 
-/* RFC 3986 3.2, without userinfo (RFC 9113 8.3.1). */
+/*
+ * RFC 3986 3.2, without userinfo (RFC 9113 8.3.1). Unless `strict`, only what would end it in a URL
+ * or a field is refused, and the host judges the rest.
+ */
 static bool
-is_authority(h2ws_text text)
+is_authority(h2ws_text text, bool strict)
 {
     for (size_t i = 0; i < text.size; i++) {
         char c = text.data[i];
-        if (!is_alphanumeric(c) && c != '.' && !strchr(":-_[]~%!$&'()*+,;=", c)) {
+        if (!is_alphanumeric(c) && c != '.' && !strchr(":-_[]~%!$&'()*+,;=", c) &&
+            (strict || (uint8_t)c <= ' ' || strchr("/?#@\\\x7f", c))) {
             return false;
         }
     }
@@ -66,7 +70,7 @@ note_mistake(hw_head_facts *facts, const char *mistake)
 }
 
 static void
-check_authority(hw_head_facts *facts)
+check_authority(hw_head_facts *facts, bool strict)
 {
     h2ws_text *authority = &facts->pseudo[HW_AUTHORITY], scheme = facts->pseudo[HW_SCHEME];
 
@@ -77,7 +81,7 @@ check_authority(hw_head_facts *facts)
                                     without_default_port(facts->host, scheme))) {
         note_mistake(facts, "a Host that differs from :authority");
     }
-    if (!is_authority(*authority)) {
+    if (!is_authority(*authority, strict)) {
         note_mistake(facts,
                      authority->data ? "an invalid authority" : "neither :authority nor Host");
         *authority = (h2ws_text){0};
@@ -86,7 +90,7 @@ check_authority(hw_head_facts *facts)
 
 /* RFC 9113 8.3.1 and 8.5, RFC 8441 section 4. */
 static const char *
-check_request(hw_head_facts *facts)
+check_request(hw_head_facts *facts, bool strict)
 {
     const h2ws_text *p = facts->pseudo;
 
@@ -112,7 +116,7 @@ check_request(hw_head_facts *facts)
     } else if (!is_path(p[HW_PATH], p[HW_METHOD])) {
         note_mistake(facts, "an invalid :path");
     }
-    check_authority(facts);
+    check_authority(facts, strict);
     return NULL;
 }
 
@@ -225,8 +229,8 @@ hw_head_check(hw_head *head, hw_section section, bool strict, hw_head_facts *fac
         leading = leading && pseudo;
         const char *fault = hw_has_line_break(f->value) ? "a field value with CR, LF or NUL"
                             : leading                   ? check_pseudo(f, section, facts)
-                            : pseudo ? "a pseudo-header after a regular field"
-                                     : check_field(f, section, strict, facts);
+                            : pseudo                    ? "a pseudo-header after a regular field"
+                                                        : check_field(f, section, strict, facts);
         if (fault) {
             return fault;
         }
@@ -236,7 +240,7 @@ hw_head_check(hw_head *head, hw_section section, bool strict, hw_head_facts *fac
     }
     head->view.count = kept;
 
-    const char *fault = section == HW_REQUEST    ? check_request(facts)
+    const char *fault = section == HW_REQUEST    ? check_request(facts, strict)
                         : section == HW_RESPONSE ? check_response(facts)
                                                  : NULL;
     return fault || (!strict && section == HW_REQUEST) ? fault : facts->mistake;

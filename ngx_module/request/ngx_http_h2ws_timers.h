@@ -25,7 +25,7 @@ ngx_http_h2ws_time_connection(h2ws_conn *engine, uint64_t header, uint64_t body,
     ngx_http_h2ws_set(engine, H2WS_OPT_BODY_TIMEOUT, body);
     ngx_http_h2ws_set(engine, H2WS_OPT_SEND_TIMEOUT, send);
     ngx_http_h2ws_set(engine, H2WS_OPT_IDLE_TIMEOUT, keepalive ? keepalive : header);
-    ngx_http_h2ws_set(engine, H2WS_OPT_TRUST_LENGTH, 2000);
+    ngx_http_h2ws_set(engine, H2WS_OPT_TRUST_LENGTH, H2WS_TRUST_LENGTH);
 }
 
 /* Once nginx has a request, it runs the location's client_body_timeout itself. */

@@ -53,6 +53,13 @@ body_end(handle *h)
 }
 
 bool
+body_may_overrun(const handle *h)
+{
+    return h->declared && h->side->role == H2WS_SERVER && !h->side->strict &&
+           !h->side->write_closed;
+}
+
+bool
 body_send(handle *h)
 {
     uint64_t left = h->planned - h->accepted;
@@ -66,18 +73,24 @@ body_send(handle *h)
     }
 
     size_t size = one_in(2) ? MIN(left, MAX_PIECE) : some_size(MIN(left, MAX_PIECE));
+    bool stray =
+        size == left && size < MAX_PIECE && body_may_overrun(h) && !h->trailers && one_in(4);
     if (one_in(3)) {
-        taken = h2ws_stream_offer(h->stream, size);
+        taken = h2ws_stream_offer(h->stream, size + stray);
+        CHECK(taken != (stray ? H2WS_OK : H2WS_END), "an offer gave %td", taken);
+        taken = taken == H2WS_END ? H2WS_OK : taken;
         taken = host_took(h, taken, "offer") ? (ptrdiff_t)size : 0;
     } else {
-        taken = h2ws_stream_write(h->stream, body_at(h, h->accepted), size);
-        taken = host_took(h, taken, "write") ? taken : 0;
+        taken = h2ws_stream_write(h->stream, body_at(h, h->accepted), size + stray);
+        taken = host_took(h, taken, "write") ? MIN(taken, (ptrdiff_t)size) : 0;
     }
     h->accepted += taken;
     h->writable = taken == (ptrdiff_t)size;
     if (h->accepted < h->planned)
         return true;
-    if (h->ends_by_length)
+    if (stray)
+        tally("bodies cut at their length");
+    if (h->ends_by_length || stray)
         h->ended = ++sim->step;
     else if (one_in(2))
         body_end(h);
@@ -102,6 +115,12 @@ check_end(handle *h, ptrdiff_t result)
     CHECK(result == H2WS_END, "%s: a read gave %td", name, result);
     if (h->exchange->kind == PUSH || (h->exchange->kind == WEBSOCKET && !sender->head_sent))
         return;
+    /* With a module's timers, a declared length is trusted after a wait for the end. */
+    if (h->side->module && sender->declared && !h->arrived_whole) {
+        CHECK(h->read == sender->planned, "%s: exchange %u was trusted short", name, key);
+        tally("lengths trusted");
+        return;
+    }
     CHECK(sender->ended && h->read == sender->accepted, "%s: exchange %u ended short", name, key);
     CHECK(!h2ws_stream_trailers(h->stream) == !sender->trailers,
           "%s: exchange %u has the wrong trailers", name, key);

@@ -248,7 +248,11 @@ misuse(handle *h)
             CHECK(h2ws_stream_offer(h->stream, 1) < 0, "an offer was taken on a WebSocket");
         return;
     }
-    if (h->ended && h->exchange->kind == PLAIN)
+    if (h->ended && h->exchange->kind == PLAIN && body_may_overrun(h) && !h->closed)
+        CHECK(h2ws_stream_write(h->stream, "x", 1) == 1 &&
+                  h2ws_stream_offer(h->stream, 1) == H2WS_END,
+              "bytes past the declared length were not dropped");
+    else if (h->ended && h->exchange->kind == PLAIN && !body_may_overrun(h))
         CHECK(h2ws_stream_write(h->stream, "x", 1) < 0 && h2ws_stream_offer(h->stream, 1) < 0,
               "bytes were taken after the end");
     if (!h->head_sent)

@@ -119,6 +119,7 @@ void body_setup(void);
 const uint8_t *body_at(const handle *sender, uint64_t offset); /* MAX_PIECE bytes */
 handle *other_end(const handle *h);
 void body_check(handle *reader, const uint8_t *data, size_t size);
+bool body_may_overrun(const handle *h);
 bool body_send(handle *h);
 void body_end(handle *h);
 bool body_read(handle *h);

@@ -23,7 +23,7 @@ TEST(a_repeated_field_costs_one_byte)
     same_text(block_for(3, "[server: h2ws][x-a: 1]"), "<88bfbe>");
 }
 
-TEST(credentials_and_cookies_are_never_indexed)
+TEST(credentials_and_cookies_stay_out_of_the_table)
 {
     client();
     for (uint32_t id = 1; id <= 3; id += 2) {
@@ -37,7 +37,7 @@ TEST(credentials_and_cookies_are_never_indexed)
     server();
     get(1);
     respond(1, 200, "[Set-Cookie: id=1][set-cookie: id=1]", H2WS_NO_BODY);
-    sends("HEADERS:1 END_STREAM " OK "[!set-cookie: id=1][!set-cookie: id=1]");
+    sends("HEADERS:1 END_STREAM " OK "[set-cookie: id=1][set-cookie: id=1]");
     equal(nghttp2_hd_inflate_get_dynamic_table_size(script.decoder), 0);
 }
 
@@ -97,4 +97,19 @@ TEST_ONCE(both_tables_stay_in_step_through_thousands_of_evictions)
         release(id);
         sends("HEADERS:%u END_STREAM " OK "%s", id, fields);
     }
+}
+
+TEST(a_whole_byte_of_huffman_padding_passes_unless_strict)
+{
+    /* Eight zeros take five bits each. */
+    const char *request = "HEADERS:1 END_STREAM " GET " <00 01> 'x' <86 0000000000 ff>";
+
+    server();
+    feed("%s", request);
+    events("HEAD:1");
+    head_is(1, GET "[x: 00000000]");
+
+    server_with(H2WS_OPT_STRICT, 1);
+    feed("%s", request);
+    ends_with(1, "COMPRESSION_ERROR");
 }

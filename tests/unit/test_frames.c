@@ -32,7 +32,7 @@ TEST(unknown_options_and_values_out_of_range_are_invalid)
 {
     server();
     get(1);
-    equal(h2ws_conn_set(script.conn, (h2ws_option)15, 1), H2WS_INVALID);
+    equal(h2ws_conn_set(script.conn, (h2ws_option)99, 1), H2WS_INVALID);
     equal(h2ws_conn_set(script.conn, (h2ws_option)1000, 1), H2WS_INVALID);
     equal(h2ws_conn_set(script.conn, H2WS_OPT_PING, 1ULL << 31), H2WS_INVALID);
     equal(h2ws_conn_set(script.conn, H2WS_OPT_MAX_DATA_FRAME, 0), H2WS_INVALID);
@@ -64,8 +64,7 @@ TEST_ONCE(the_preface_is_told_from_http_1_at_the_first_byte_that_differs)
 
 TEST(a_wrong_preface_is_a_protocol_error)
 {
-    const char *rows[] = {"'GET / HTTP/1.1\r\n'", "'PRI * HTTP/2.0\r\n\r\nSM\r\n\r!'",
-                          PREFACE "PING #8"};
+    const char *rows[] = {"'GET / HTTP/1.1\r\n'", "'PRI * HTTP/2.0\r\n\r\nSM\r\n\r!'"};
 
     EACH (input, rows) {
         start(H2WS_SERVER);
@@ -86,6 +85,22 @@ TEST(only_strict_mode_refuses_an_acknowledgement_as_the_preface)
     set(H2WS_OPT_STRICT, 1);
     output();
     equal(feed(PREFACE "SETTINGS ACK"), H2WS_CLOSED);
+    ends_with(0, "PROTOCOL_ERROR");
+}
+
+TEST(a_client_that_sends_no_settings_is_served_unless_strict)
+{
+    start(H2WS_SERVER);
+    output();
+    equal(feed(PREFACE "PING #8"), H2WS_OK);
+    sends("PING ACK #8");
+    elapse(61 * SECOND);
+    serves(1);
+
+    start(H2WS_SERVER);
+    set(H2WS_OPT_STRICT, 1);
+    output();
+    equal(feed(PREFACE "PING #8"), H2WS_CLOSED);
     ends_with(0, "PROTOCOL_ERROR");
 }
 
@@ -220,7 +235,7 @@ TEST(a_block_that_cannot_be_decoded_ends_the_connection)
                           "HEADERS:1 END_STREAM <ff>",
                           "HEADERS:1 END_STREAM <00 01> 'x'",
                           "HEADERS:1 END_STREAM <00 01> 'x' <05> 'abc'",
-                          "HEADERS:1 END_STREAM <00 01> 'x' <81 ff>",
+                          "HEADERS:1 END_STREAM <00 01> 'x' <82 07ff>",
                           "HEADERS:1 END_STREAM <00 01> 'x' <81 18>",
                           "HEADERS:1 END_STREAM <00 01> 'x' <84 ffffffff>",
                           "HEADERS:1 END_STREAM <3fe21f>",

@@ -1,5 +1,5 @@
 /* Stream rules: GOAWAY in both directions, and a transport that is closed for writing. */
-#include "script.h"
+#include "tunnel.h"
 
 TEST(a_server_finishes_its_responses_after_the_clients_goaway)
 {
@@ -235,6 +235,43 @@ TEST(the_last_allowed_request_is_served_with_a_goaway)
     respond(3, 200, "", H2WS_NO_BODY);
     sends("HEADERS:3 END_STREAM " OK);
     holds(h2ws_conn_finished(script.conn));
+}
+
+TEST(a_connection_retires_only_when_its_last_websocket_has_closed)
+{
+    for (int by_count = 0; by_count <= 1; by_count++) {
+        server_with(H2WS_OPT_MAX_REQUESTS, by_count ? 2 : 0);
+        tunnel(1);
+        tunnel(3);
+        if (!by_count) {
+            h2ws_conn_retire(script.conn);
+        }
+        serves(5);
+        feed("RST_STREAM:1 CANCEL");
+        sends(NOTHING);
+        feed("RST_STREAM:3 CANCEL");
+        sends(WARNING);
+    }
+}
+
+TEST(a_refused_websocket_holds_no_goaway_back)
+{
+    server_with(H2WS_OPT_MAX_REQUESTS, 1);
+    feed("HEADERS:1 " WEBSOCKET);
+    events("HEAD:1");
+    sends(NOTHING);
+    respond(1, 403, "", 0);
+    sends(WARNING "; HEADERS:1 [:status: 403]");
+}
+
+TEST(a_reload_does_not_wait_for_websockets_as_a_retirement_does)
+{
+    server();
+    tunnel(1);
+    h2ws_conn_retire(script.conn);
+    sends(NOTHING);
+    h2ws_conn_shutdown(script.conn, true);
+    sends(WARNING);
 }
 
 TEST(a_clients_shutdown_lets_its_requests_finish)

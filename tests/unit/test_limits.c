@@ -37,12 +37,34 @@ TEST_ONCE(rapid_resets_and_provoked_ones_end_the_connection)
                           "HEADERS:%1$u END_STREAM " GET "[X-Upper: 1]"};
 
     EACH (frames, rows) {
-        server();
-        equal(flood(frames, true), RESETS + 1);
-        events(NOTHING);
-        tripped("resets");
-        between(script.peak_memory, 0, 8 * KIBIBYTE);
+        for (int strict = 0; strict <= 1; strict++) {
+            server_with(H2WS_OPT_STRICT, strict);
+            equal(flood(frames, true), RESETS + 1 + (strict ? 0 : RESETS / 2 + 1));
+            events(NOTHING);
+            tripped("resets");
+            between(script.peak_memory, 0, 8 * KIBIBYTE);
+        }
     }
+}
+
+TEST_ONCE(a_client_that_cancels_too_much_keeps_its_open_streams)
+{
+    const uint32_t last = 2 * RESETS + 3;
+
+    server();
+    get(1);
+    for (uint32_t id = 3; id <= last; id += 2) {
+        sends(NOTHING);
+        feed("HEADERS:%u END_STREAM " GET "; RST_STREAM:%u CANCEL", id, id);
+    }
+    sends("GOAWAY %u NO_ERROR", last);
+    tripped("resets");
+
+    feed("HEADERS:%u END_STREAM " GET, last + 2);
+    events(NOTHING);
+    respond(1, 200, "", H2WS_NO_BODY);
+    sends("HEADERS:1 END_STREAM " OK);
+    holds(h2ws_conn_finished(script.conn));
 }
 
 TEST_ONCE(both_kinds_of_reset_share_one_budget_that_time_refills)
@@ -55,8 +77,8 @@ TEST_ONCE(both_kinds_of_reset_share_one_budget_that_time_refills)
     }
     elapse(SECOND);
     for (uint32_t i = 0, id = 2 * RESETS + 1; i <= 100; i++, id += 2) {
-        equal(feed("HEADERS:%u END_STREAM " GET "; RST_STREAM:%u CANCEL", id, id),
-              i < 100 ? H2WS_OK : H2WS_CLOSED);
+        feed("HEADERS:%u END_STREAM " GET "; RST_STREAM:%u CANCEL", id, id);
+        sends("%s", i < 100 ? NOTHING : text("GOAWAY %u NO_ERROR", id));
     }
     tripped("resets");
 }

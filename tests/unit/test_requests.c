@@ -7,15 +7,49 @@
 #define PATH "[:path: /]"
 
 static void
-each_costs_its_stream(const char **rows, size_t count)
+is_reset(const char *fields, bool strict)
+{
+    start(H2WS_SERVER);
+    set(H2WS_OPT_STRICT, strict);
+    set(H2WS_OPT_SHOW_MISTAKES, 1);
+    greet("");
+    uint64_t before = metric("h2ws_bad_requests_total{answer=\"reset\"}");
+    feed("HEADERS:1 END_STREAM %s", in_row(fields));
+    events(NOTHING);
+    sends("RST_STREAM:1 PROTOCOL_ERROR");
+    logged(INFO, "stream 1");
+    equal(metric("h2ws_bad_requests_total{answer=\"reset\"}"), before + 1);
+    serves(3);
+}
+
+static void
+each_is_a_fault(const char **rows, size_t count)
+{
+    for (size_t i = 0; i < 2 * count; i++) {
+        is_reset(rows[i / 2], i % 2);
+    }
+}
+
+static void
+each_is_a_mistake(const char **rows, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
+        is_reset(rows[i], true);
+
         server();
-        feed("HEADERS:1 END_STREAM %s", in_row(rows[i]));
+        feed("HEADERS:1 END_STREAM %s", rows[i]);
         events(NOTHING);
-        sends("RST_STREAM:1 PROTOCOL_ERROR");
+        sends("HEADERS:1 END_STREAM [:status: 400]");
         logged(INFO, "stream 1");
-        serves(3);
+        equal(metric("h2ws_bad_requests_total{answer=\"400\"}"), 1);
+
+        server_with(H2WS_OPT_SHOW_MISTAKES, 1);
+        feed("HEADERS:1 END_STREAM %s", rows[i]);
+        events("HEAD:1");
+        holds(head(1)->mistake);
+        equal(head(1)->count, 0);
+        equal(head(1)->content_length, -1);
+        equal(metric("h2ws_bad_requests_total{answer=\"400\"}"), 1);
     }
 }
 
@@ -24,7 +58,6 @@ TEST(wrong_pseudo_fields_cost_the_stream)
     const char *rows[] = {"",
                           SCHEME AUTHORITY PATH,
                           METHOD AUTHORITY PATH,
-                          METHOD SCHEME PATH,
                           METHOD SCHEME AUTHORITY,
                           GET METHOD,
                           GET SCHEME,
@@ -34,80 +67,130 @@ TEST(wrong_pseudo_fields_cost_the_stream)
                           GET "[:unknown: 1]",
                           GET "[:protocol: websocket]",
                           METHOD SCHEME AUTHORITY "[x-a: 1]" PATH,
+                          METHOD SCHEME AUTHORITY "[x(a): 1]" PATH,
                           METHOD SCHEME AUTHORITY "[:path: ]" PATH,
+                          METHOD SCHEME AUTHORITY "[:path: ]",
+                          "[:method: ]" TARGET,
+                          METHOD "[:scheme: ]" AUTHORITY PATH,
+                          METHOD "[:scheme: https://b.test/?]" AUTHORITY PATH,
                           "[:method: CONNECT]",
                           "[:method: CONNECT]" AUTHORITY PATH,
                           "[:method: CONNECT]" SCHEME AUTHORITY,
                           "[:method: CONNECT][:protocol: websocket]" SCHEME AUTHORITY,
                           "[:method: CONNECT][:protocol: websocket]" AUTHORITY PATH};
 
-    each_costs_its_stream(rows, COUNT(rows));
+    each_is_a_fault(rows, COUNT(rows));
 }
 
-TEST(what_would_break_an_http_1_request_line_costs_the_stream)
+TEST(upper_case_a_line_break_or_a_length_that_lies_costs_the_stream)
 {
-    const char *rows[] = {"[:method: ]" TARGET,
-                          "[:method: GET /x HTTP/1.1]" TARGET,
-                          "[:method: GET\r\n]" TARGET,
-                          METHOD "[:scheme: ]" AUTHORITY PATH,
-                          METHOD "[:scheme: https://b.test/?]" AUTHORITY PATH,
+    const char *rows[] = {"[:method: GET\r\n]" TARGET,
+                          METHOD SCHEME AUTHORITY "[:path: /a\nb]",
+                          METHOD SCHEME AUTHORITY "[:path: /a\\0b]",
+                          GET "[X-Upper: 1]",
+                          GET "[x(A): 1]",
+                          GET "[: 1]",
+                          GET "[x\\0a: 1]",
+                          GET "[x a\r\nb: 1]",
+                          GET "[x-a: 1\r\nb]",
+                          GET "[x-a: 1\rb]",
+                          GET "[x-a: 1\nb]",
+                          GET "[x-a: 1\\0b]",
+                          GET "[x(a): 1\nb]",
+                          GET "[cookie: a\nb]",
+                          GET "[connection: close][x-a: 1\nb]",
+                          POST "[content-length: 5]"};
+
+    each_is_a_fault(rows, COUNT(rows));
+}
+
+TEST(what_would_break_an_http_1_request_line_gets_400)
+{
+    const char *rows[] = {"[:method: GET /x HTTP/1.1]" TARGET,
+                          METHOD SCHEME PATH,
                           METHOD SCHEME "[:authority: a.test/x]" PATH,
+                          METHOD SCHEME "[:authority: a.test\\\\x]" PATH,
                           METHOD SCHEME "[:authority: a.test b]" PATH,
                           METHOD SCHEME "[:authority: user@a.test]" PATH,
-                          METHOD SCHEME AUTHORITY "[:path: ]",
                           METHOD SCHEME AUTHORITY "[:path: x]",
                           METHOD SCHEME AUTHORITY "[:path: *]",
                           METHOD SCHEME AUTHORITY "[:path: http://b.test/]",
                           METHOD SCHEME AUTHORITY "[:path: / HTTP/1.1]",
-                          METHOD SCHEME AUTHORITY "[:path: /a\tb]",
-                          METHOD SCHEME AUTHORITY "[:path: /a\nb]",
-                          METHOD SCHEME AUTHORITY "[:path: /a\\0b]"};
+                          METHOD SCHEME AUTHORITY "[:path: /a\tb]"};
 
-    each_costs_its_stream(rows, COUNT(rows));
+    each_is_a_mistake(rows, COUNT(rows));
 }
 
-TEST(what_would_break_an_http_1_field_costs_the_stream)
+TEST(hop_by_hop_fields_and_mistyped_names_get_400)
 {
-    const char *rows[] = {GET "[X-Upper: 1]",  GET "[: 1]",           GET "[x a: 1]",
-                          GET "[x:a: 1]",      GET "[x\\0a: 1]",      GET "[x\xe9: 1]",
-                          GET "[x-a: 1\r\nb]", GET "[x-a: 1\rb]",     GET "[x-a: 1\nb]",
-                          GET "[x-a: 1\\0b]",  GET "[x-a:  leading]", GET "[x-a: trailing\t]",
-                          GET "[cookie: a\nb]"};
+    const char *rows[] = {GET "[connection: close]",
+                          GET "[keep-alive: 1]",
+                          GET "[proxy-connection: close]",
+                          GET "[upgrade: websocket]",
+                          GET "[transfer-encoding: chunked]",
+                          GET "[te: gzip]",
+                          GET "[te: trailers, gzip]",
+                          GET "[transfer-encoding : chunked]",
+                          GET "[x:a: 1]"};
 
-    each_costs_its_stream(rows, COUNT(rows));
+    each_is_a_mistake(rows, COUNT(rows));
 }
 
-TEST(hop_by_hop_fields_cost_the_stream)
-{
-    const char *rows[] = {GET "[connection: close]",          GET "[keep-alive: 1]",
-                          GET "[proxy-connection: close]",    GET "[upgrade: websocket]",
-                          GET "[transfer-encoding: chunked]", GET "[te: gzip]",
-                          GET "[te: trailers, gzip]"};
-
-    each_costs_its_stream(rows, COUNT(rows));
-}
-
-TEST(two_different_hosts_cost_the_stream)
+TEST(two_different_hosts_get_400)
 {
     const char *rows[] = {GET "[host: b.test]", GET "[host: a.test:8443]",
                           METHOD SCHEME PATH "[host: a.test][host: b.test]",
                           METHOD SCHEME PATH "[host: a.test/x]"};
 
-    each_costs_its_stream(rows, COUNT(rows));
+    each_is_a_mistake(rows, COUNT(rows));
 }
 
-TEST(a_length_that_is_no_number_or_has_no_body_costs_the_stream)
+TEST(a_length_that_is_no_single_number_gets_400)
 {
-    const char *rows[] = {POST "[content-length: 5]",
-                          POST "[content-length: ]",
+    const char *rows[] = {POST "[content-length: ]",
                           POST "[content-length: -0]",
                           POST "[content-length: +0]",
                           POST "[content-length: 0x0]",
                           POST "[content-length: 0, 0]",
                           POST "[content-length: 18446744073709551616]",
+                          POST "[content-length: x][content-length: 0]",
                           POST "[content-length: 1][content-length: 0]"};
 
-    each_costs_its_stream(rows, COUNT(rows));
+    each_is_a_mistake(rows, COUNT(rows));
+}
+
+TEST(a_websocket_request_with_a_mistake_cannot_be_upgraded)
+{
+    server_with(H2WS_OPT_SHOW_MISTAKES, 1);
+    feed("HEADERS:1 " WEBSOCKET "[connection: upgrade]; DATA:1 'early'");
+    events("HEAD:1");
+    holds(head(1)->mistake && !head(1)->websocket);
+    head_is(1, GET "[sec-websocket-version: 13]");
+    equal(h2ws_stream_respond(stream(1), 101, NULL, 0, 0), H2WS_BAD_UPGRADE);
+    sends("HEADERS:1 END_STREAM [:status: 502]");
+}
+
+TEST(values_are_trimmed_and_odd_names_left_out_unless_strict)
+{
+    const char *rows[][2] = {
+        {GET "[x-a:  lead][x-b: trail\t ][x-c:  ]", GET "[x-a: lead][x-b: trail][x-c: ]"},
+        {GET "[cookie: a=1][cookie: b=2; ]", GET "[cookie: a=1; b=2;]"},
+        {GET "[te: trailers ][host: a.test ]", GET "[te: trailers]"},
+        {POST "[content-length: 0 ]", POST "[content-length: 0]"},
+        {GET "[x(0): 1][x-a: 2][x\xe9: 3]", GET "[x-a: 2]"},
+        {METHOD SCHEME "[:authority: caf\xc3\xa9.test]" PATH,
+         METHOD SCHEME "[:authority: caf\xc3\xa9.test]" PATH}};
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        is_reset(rows[i][0], true);
+        server();
+        feed("HEADERS:1 END_STREAM %s", rows[i][0]);
+        events("HEAD:1");
+        head_is(1, "%s", rows[i][1]);
+        for (size_t n = 0; n < head(1)->count; n++) {
+            equal(strlen(head(1)->fields[n].value.data), head(1)->fields[n].value.size);
+        }
+    }
 }
 
 TEST(a_malformed_field_is_still_malformed_when_it_comes_from_the_table)
@@ -115,7 +198,7 @@ TEST(a_malformed_field_is_still_malformed_when_it_comes_from_the_table)
     const char *rows[] = {"[X-Upper: 1]", "[x-a: 1\n2]", "[connection: close]"};
 
     EACH (field, rows) {
-        server();
+        server_with(H2WS_OPT_STRICT, 1);
         feed("HEADERS:1 END_STREAM " GET "%s; HEADERS:3 END_STREAM " GET " <be>", field);
         events(NOTHING);
         sends("RST_STREAM:1 PROTOCOL_ERROR; RST_STREAM:3 PROTOCOL_ERROR");
@@ -272,7 +355,7 @@ TEST_ONCE(each_byte_is_judged_the_same_at_each_place_in_a_value)
     }
 }
 
-TEST_ONCE(a_field_name_takes_exactly_the_lower_case_token_bytes)
+TEST_ONCE(only_a_name_of_lower_case_token_bytes_reaches_the_host)
 {
     const char *allowed = "!#$%&'*+-.^_`|~0123456789abcdefghijklmnopqrstuvwxyz";
 
@@ -281,7 +364,9 @@ TEST_ONCE(a_field_name_takes_exactly_the_lower_case_token_bytes)
         for (uint32_t place = 1, id = 1; place < 20; place++, id += 2) {
             feed("HEADERS:%u END_STREAM " GET " <00 14> #%u <%02x> #%u <00>", id, place, byte,
                  19 - place);
-            events("%s", byte && strchr(allowed, (int)byte) ? text("HEAD:%u", id) : NOTHING);
+            bool served = strcmp(pull_events(), NOTHING) != 0;
+            equal(served, byte > ' ' && byte != ':' && byte != 0x7f && (byte < 'A' || byte > 'Z'));
+            equal(served && head(id)->count, byte && strchr(allowed, (int)byte));
         }
     }
 }
@@ -310,4 +395,44 @@ TEST(a_request_that_declares_no_bytes_waits_for_its_end)
     elapse(60 * SECOND);
     sends("RST_STREAM:5 CANCEL");
     events(NOTHING);
+}
+
+TEST(a_declared_length_is_trusted_after_a_wait_for_the_end)
+{
+    server_with(H2WS_OPT_TRUST_LENGTH, 2 * SECOND);
+    feed("HEADERS:1 " POST "[content-length: 3]; DATA:1 'a'; HEADERS:3 " POST
+         "[content-length: 0]");
+    events("HEAD:1; READABLE:1");
+    elapse(SECOND);
+    feed("DATA:1 'bc'");
+    events("READABLE:1");
+    elapse(SECOND);
+    events("HEAD:3");
+    reads(3, "END");
+    elapse(SECOND - 1);
+    reads(1, "'ab' AGAIN");
+    elapse(1);
+    events("READABLE:1");
+    reads(1, "'c' END");
+
+    feed("DATA:1 'smuggled'");
+    sends("RST_STREAM:1 PROTOCOL_ERROR");
+    reads(1, "CLOSED");
+    respond(3, 200, "", H2WS_NO_BODY);
+    release(3);
+    sends("HEADERS:3 END_STREAM " OK "; RST_STREAM:3 NO_ERROR");
+}
+
+TEST(a_stream_or_strict_mode_can_insist_on_the_end)
+{
+    for (int strict = 0; strict <= 1; strict++) {
+        server_with(H2WS_OPT_TRUST_LENGTH, SECOND);
+        set(H2WS_OPT_STRICT, strict);
+        feed("HEADERS:1 " POST "[content-length: 3]; DATA:1 'abc'");
+        events("HEAD:1; READABLE:1");
+        equal(h2ws_stream_set(stream(1), H2WS_OPT_TRUST_LENGTH, strict ? SECOND : 0), H2WS_OK);
+        elapse(10 * SECOND);
+        events(NOTHING);
+        reads(1, "'ab' AGAIN");
+    }
 }

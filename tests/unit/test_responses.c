@@ -67,9 +67,53 @@ TEST(where_no_body_is_allowed_it_is_dropped)
     }
 }
 
-TEST(a_response_longer_than_it_declared_is_reset)
+TEST(a_response_longer_than_it_declared_is_cut_with_one_log_line)
 {
     server();
+    get(1);
+    respond(1, 200, "[content-length: 3]", 0);
+    write_body(1, "'four'");
+    write_body(1, "'more'");
+    end_body(1);
+    sends("HEADERS:1 " OK "[content-length: 3]; DATA:1 END_STREAM 'fou'");
+    logged(ERROR, "was cut");
+    events("CLOSED:1 complete");
+
+    get(3);
+    respond(3, 200, "[content-length: 3]", 0);
+    equal(h2ws_stream_offer(stream(3), 4), H2WS_END);
+    equal(info(3, UNSENT), 3);
+    sends("HEADERS:3 " OK "[content-length: 3]; DATA:3 END_STREAM #3");
+    logged(ERROR, "was cut");
+}
+
+TEST(bytes_that_come_after_the_whole_response_has_left_fail_no_call)
+{
+    server();
+    get(1);
+    respond(1, 200, "[content-length: 2]", H2WS_NO_TRAILERS);
+    write_body(1, "'ok'");
+    sends("HEADERS:1 " OK "[content-length: 2]; DATA:1 END_STREAM 'ok'");
+    write_body(1, "'\n'");
+    equal(h2ws_stream_offer(stream(1), 1), H2WS_END);
+    end_body(1);
+    sends(NOTHING);
+    logged(ERROR, "was cut");
+}
+
+TEST(a_write_past_the_length_of_a_reset_stream_fails)
+{
+    server();
+    get(1);
+    respond(1, 200, "[content-length: 2]", 0);
+    feed("RST_STREAM:1 CANCEL");
+    equal(h2ws_stream_write(stream(1), BYTES("'four'")), H2WS_CLOSED);
+    equal(h2ws_stream_offer(stream(1), 4), H2WS_CLOSED);
+}
+
+TEST(in_strict_mode_a_response_longer_than_it_declared_is_reset)
+{
+    server_with(H2WS_OPT_STRICT, 1);
     get(1);
     respond(1, 200, "[Content-Length: 3]", 0);
     equal(h2ws_stream_write(stream(1), BYTES("'four'")), H2WS_INVALID);
