@@ -236,7 +236,8 @@ h2a_stream_update(h2a_stream *stream)
     }
     /* If the client is still sending, the stream does not close until it is released. */
     if (done && (h2ws_stream_closed(stream->handle) ||
-                 (stream->answered && !stream->sending.first && !stream->input_over))) {
+                 (stream->answered && !stream->sending.first &&
+                  !h2ws_stream_info(stream->handle, H2WS_INFO_PEER_ENDED)))) {
         finish(stream);
     } else if (done) {
         await_client(stream);

@@ -43,6 +43,8 @@ h2ws_stream_info(const h2ws_stream *s, h2ws_info info)
         return s->in.received;
     case H2WS_INFO_BYTES_OUT:
         return s->out.framed;
+    case H2WS_INFO_PEER_ENDED:
+        return s->life.peer_ended;
     default:
         return s->websocket ? hw_websocket_info(s, info) : 0;
     }

@@ -11,6 +11,8 @@ pytestmark = pytest.mark.skipif(not os.environ.get("H2SPEC"), reason="H2SPEC is 
 
 # They expect an error for late frames on closed streams, which are dropped by default.
 LATE_FRAMES = {"http2/5.1/6", "http2/5.1/8", "http2/5.1/9", "http2/5.1/12", "http2/5.1.1/2"}
+# They expect a reset for a connection-specific field, which gets the host's 400 by default.
+MISTAKES = {"http2/8.1.2.2/1", "http2/8.1.2.2/2"}
 
 
 def cases_not_passed(host):
@@ -32,7 +34,7 @@ def test_strict_mode_passes_every_case_ten_times_in_a_row(host):
         assert cases_not_passed(host) == {}
 
 
-def test_by_default_only_late_frames_differ(host):
+def test_by_default_only_late_frames_and_mistakes_differ(host):
     differing = cases_not_passed(host)
     print(host.name, "differs in", *differing)
-    assert {name: differing[name] for name in differing.keys() - LATE_FRAMES} == {}
+    assert {name: differing[name] for name in differing.keys() - LATE_FRAMES - MISTAKES} == {}

@@ -83,13 +83,17 @@ def test_a_flood_ends_its_connection(host, name):
     if name in ("empty-data", "padding", "dropped-headers"):
         host.expect_log(host.UPLOAD_ABANDONED)
     with unharmed(host):
-        client = host.connect()
+        client, errors = host.connect(), [h2.ENHANCE_YOUR_CALM]
+        if WARNINGS.get(name) == RESETS:
+            # The first GOAWAY is graceful, and would end a connection without streams.
+            client.websocket()
+            errors.insert(0, h2.NO_ERROR)
         for _ in range(200):
             client.send(FLOODS[name](client))
-            if client.poll(lambda: client.goaways, 0.002):
+            if client.poll(lambda: len(client.goaways) == len(errors), 0.002):
                 break
         client.wait_closed()
-        assert [error for _, error in client.goaways] == [h2.ENHANCE_YOUR_CALM]
+        assert [error for _, error in client.goaways] == errors
     assert len(host.wait_log(WARNINGS.get(name, OVERHEAD))) == 1
 
 
@@ -104,18 +108,19 @@ def test_a_flood_from_a_client_that_never_reads(host, name):
         assert len(host.wait_log(WARNINGS.get(name, "more than 4096 replies .* unread"))) == 1
 
 
-def test_resets_of_running_requests_share_the_budget(host, backend):
+def test_a_client_that_cancels_too_many_requests_keeps_its_other_streams(host, backend):
     with unharmed(host, 48 * MIB):
         client = host.connect()
+        websocket = client.websocket()
         for _ in range(200):
-            with contextlib.suppress(OSError):
-                with client.one_write():
-                    streams = [client.request("/app/manual") for _ in range(50)]
-                client.idle(0.005)
-                client.send(b"".join(h2.rst_stream(stream.id) for stream in streams))
+            with client.one_write():
+                streams = [client.request("/app/manual") for _ in range(50)]
+            client.idle(0.005)
+            client.send(b"".join(h2.rst_stream(stream.id) for stream in streams))
+            client.sync()
             if client.goaways:
                 break
-        assert [error for _, error in client.goaways] == [h2.ENHANCE_YOUR_CALM]
+        assert websocket.echo() and [error for _, error in client.goaways] == [h2.NO_ERROR]
     assert len(host.wait_log(RESETS)) == 1
 
 

@@ -111,6 +111,13 @@ def test_why_a_websocket_ended(host, client, backend):
         assert tuple(logged(host, path)[1:4]) == expected
 
 
+@configure(proxy_timeout=1, apache="Timeout 1")
+def test_a_silent_websocket_ends_by_the_servers_timeout(host, client):
+    host.expect_log("upstream timed out .* while proxying upgraded connection")
+    assert client.websocket("/ws/sink").wait().ended
+    assert logged(host, "/ws/sink")[1:3] == ["timeout", "server"]
+
+
 @configure(log_level="debug")
 def test_debug_logging_traces_each_frame(host, client):
     websocket = client.websocket()

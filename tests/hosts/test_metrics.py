@@ -65,17 +65,19 @@ def test_each_event_is_counted_once(host):
     oversize.send_frame(ws.BINARY, bytes(2000))
     oversize.receive()
     oversize.send_close(1009, end=True)
+    client.get("/small.bin", [("X-Upper", "1")])
     client.get("/small.bin", [("connection", "close")])
     oversize.wait()
     client.close()
     host.connect().send(h2.frame(h2.DATA, 0, 0))
     expect(host, {
         "connections_open": 0, "streams_open": 0, "websockets_open": 0, "connections_total": 2,
-        "connection_errors_total": 1, "streams_total": 5, "websockets_total": 3,
-        'streams_closed_total{cause="complete"}': 2, 'streams_closed_total{cause="peer_reset"}': 1,
+        "connection_errors_total": 1, "streams_total": 6, "websockets_total": 3,
+        'streams_closed_total{cause="complete"}': 3, 'streams_closed_total{cause="peer_reset"}': 1,
         'streams_closed_total{cause="stream_error"}': 1,
         'streams_closed_total{cause="connection_lost"}': 1,
         'resets_total{direction="received"}': 1, 'resets_total{direction="sent"}': 1,
+        'bad_requests_total{answer="400"}': 1, 'bad_requests_total{answer="reset"}': 1,
         'refusals_total{limit="message_size"}': 1})
 
 

@@ -1,4 +1,4 @@
-"""WebSockets and event streams that end inside nginx, in Debian's Lua and Nchan modules."""
+"""Requests that scripts handle inside nginx, in Debian's Lua, echo, njs and Nchan modules."""
 import os
 
 import pytest
@@ -65,6 +65,20 @@ LUA = """
             end
         }
     }
+    location = /head {
+        content_by_lua_block { ngx.print(ngx.req.raw_header(ngx.var.arg_bare ~= nil)) }
+    }
+    location = /long {
+        content_by_lua_block {
+            ngx.header.content_length = ngx.var.arg_size
+            ngx.print(string.rep("x", ngx.var.arg_size), ngx.var.arg_early or "")
+            ngx.flush(true)
+            ngx.sleep(0.05)
+            ngx.print("\\n")
+            ngx.flush(true)
+            ngx.log(ngx.NOTICE, "the script went on")
+        }
+    }
     location = /checked {
         access_by_lua_block { ngx.sleep(0.01) }
         proxy_pass http://127.0.0.1:@backend@;
@@ -112,6 +126,38 @@ class TestLua:
         assert client.post("/checked", body).body == digest(body)
         assert client.get("/flood").body == b"x" * 1000000
         assert client.get("/early").body == b"done"
+
+    def test_the_raw_header_is_as_on_http_1(self, client):
+        fields = f"host: {client.authority}\r\nx-a: 1\r\ncookie: a=1; b=2\r\n\r\n".encode()
+        sent = [("x-a", "1"), ("cookie", "a=1"), ("cookie", "b=2")]
+        assert client.get("/head", sent).body == b"GET /head HTTP/2.0\r\n" + fields
+        assert client.get("/head?bare=1", sent).body == fields
+
+    @pytest.mark.parametrize("early", ["", "&early=1"])
+    @pytest.mark.parametrize("size", [2, 300000])
+    def test_bytes_past_the_declared_length_are_cut(self, host, client, size, early):
+        stream = client.get(f"/long?size={size}{early}")
+        assert (stream.body, stream.ended) == (b"x" * size, True)
+        host.wait_log("the script went on")
+        assert len(host.wait_log("longer than its Content-Length, and was cut")) == 1
+
+
+@configure(nginx=dict(modules=["ngx_http_echo_module"],
+                      config="location = /head { echo -n $echo_client_request_headers; }"))
+def test_echo_shows_the_request_header(client):
+    assert client.get("/head", [("x-a", "1")]).body.decode() == (
+        f"GET /head HTTP/2.0\r\nhost: {client.authority}\r\nx-a: 1\r\n\r\n")
+
+
+@configure(files={"filter.js": "export default { set: r => { r.status = Number(r.args.s) } }"},
+           nginx=dict(modules=["ngx_http_js_module"], http="js_import @dir@/www/filter.js;",
+                      config="""location = /app/sum {
+                          proxy_pass http://127.0.0.1:@backend@;
+                          js_header_filter filter.set;
+                      }"""))
+@pytest.mark.parametrize("status", [418, 204])
+def test_a_status_that_a_header_filter_sets_wins_over_the_backends(client, status):
+    assert client.get(f"/app/sum?s={status}").status == status
 
 
 NCHAN = """

@@ -64,6 +64,18 @@ def test_keepalive_requests_ends_the_connection_after_the_last(client):
     assert client.goaways[-1] == (5, h2.NO_ERROR)
 
 
+@pytest.mark.parametrize("config", ["keepalive_requests 3;", "keepalive_time 1ms;"])
+def test_that_goaway_waits_for_the_last_websocket(make_host, config):
+    client = make_host(nginx=config).start().connect()
+    client.idle(0.05)
+    websocket = client.websocket()
+    assert [client.get("/small.bin").status for _ in range(5)] == [200] * 5
+    assert websocket.echo() and not client.goaways
+    websocket.reset()
+    client.wait_closed()
+    assert client.goaways[-1] == (11, h2.NO_ERROR)
+
+
 @pytest.mark.parametrize("config", ["keepalive_timeout 0;", "keepalive_time 1ms;"])
 def test_without_keepalive_a_request_is_still_served(make_host, config):
     client = make_host(nginx=config).start().connect()
@@ -95,6 +107,17 @@ def test_large_client_header_buffers_lowers_the_limits(client):
 def test_unusual_field_names_follow_the_configuration(make_host, backend, config, passed):
     make_host(nginx=config).start().connect().get("/app/sum", [("a_b", "1"), ("a.b", "2")])
     assert {"a_b", "a.b"} & set(backend.visits[0].headers) == passed
+
+
+def test_max_headers_counts_only_the_fields_that_nginx_counts(make_host):
+    host = make_host(nginx="max_headers 2;")
+    if "unknown directive" in host.test_config()[1]:
+        pytest.skip("this nginx has no max_headers")
+    client, two = host.start().connect(), [("x-a", "1"), ("x-b", "1")]
+    assert client.get("/small.bin", [*two, ("x_ignored", "1"), ("cookie", "a=1")]).status == 200
+    assert client.get("/small.bin", [*two, ("x-c", "1")]).status == 400
+    assert client.websocket(fields=two[:1]).echo()
+    assert client.extended_connect(fields=two).wait().status == 400
 
 
 @configure(nginx="location = /drop { return 444; }")

@@ -20,7 +20,6 @@ def test_a_length_of_zero_without_its_end_costs_its_stream(host, client, backend
     assert client.get("/small.bin").status == 200
 
 
-@configure(nginx="client_body_timeout 2s;", apache="H2StreamTimeout 2")
 def test_a_length_of_zero_without_its_end_keeps_no_old_worker(host, client):
     client.request("/app/sum", "POST", [("content-length", "0")], end=False)
     client.sync()

@@ -229,7 +229,7 @@ host_progress(handle *h)
     bool server = h->side->role == H2WS_SERVER;
     bool refused = h->exchange->kind == WEBSOCKET && h->exchange->status == 403;
     bool done = server ? h->ended && (h->read_all || refused) : refused && h->read_all;
-    if (!h->got_closed && !(done && (refused || one_in(2))))
+    if (!h->got_closed && !(done && (refused || !h->arrived_whole || one_in(2))))
         return false;
     host_release(h);
     return true;

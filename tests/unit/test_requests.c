@@ -254,6 +254,7 @@ TEST(a_head_says_whether_a_body_follows_and_how_long)
     holds(!head(1)->has_body && !head(1)->websocket);
     equal(head(1)->content_length, -1);
     reads(1, "END");
+    equal(info(1, PEER_ENDED), 1);
     feed("HEADERS:3 " POST "[content-length: 5000000000]");
     events("HEAD:3");
     holds(head(3)->has_body);
@@ -414,6 +415,7 @@ TEST(a_declared_length_is_trusted_after_a_wait_for_the_end)
     elapse(1);
     events("READABLE:1");
     reads(1, "'c' END");
+    equal(info(1, PEER_ENDED), 0);
 
     feed("DATA:1 'smuggled'");
     sends("RST_STREAM:1 PROTOCOL_ERROR");
