@@ -101,6 +101,21 @@ respond(h2a_stream *stream, const h2a_head *head, const h2a_ending *ending)
     stream->answered = stream->overruled;
 }
 
+/* Cuts the chunk to what the engine takes: nothing past the declared length. */
+static void
+offer(h2a_stream *stream, h2a_chunk *chunk)
+{
+    const uint64_t before = h2ws_stream_info(stream->handle, H2WS_INFO_UNSENT);
+    const int result = h2ws_stream_offer(stream->handle, chunk->size);
+    apr_off_t taken = 0;
+
+    if (result == H2WS_OK || result == H2WS_END) {
+        taken = (apr_off_t)(h2ws_stream_info(stream->handle, H2WS_INFO_UNSENT) - before);
+    }
+    stream->surplus += chunk->size - taken;
+    chunk->size = taken;
+}
+
 /* The chunks' bytes stay in `sending` until the engine frames them. */
 void
 h2a_response_offer(h2a_stream *stream, h2a_chunks *fresh, const h2a_ending *ending)
@@ -111,13 +126,12 @@ h2a_response_offer(h2a_stream *stream, h2a_chunks *fresh, const h2a_ending *endi
         chunk->file = chunk->fd < 0 ? NULL : h2a_file_adopt(stream, chunk);
         if (chunk->head && !stream->answered) {
             respond(stream, chunk->head, ending);
-            free_chunk(chunk);
-        } else if (!stream->answered &&
-                   (stream->task.head->websocket ||
-                    h2ws_stream_offer(stream->handle, chunk->size) == H2WS_OK)) {
+        } else if (!stream->answered && !stream->task.head->websocket) {
+            offer(stream, chunk);
+        }
+        if (chunk->size && !stream->answered) {
             h2a_chunks_move(&stream->sending, &(h2a_chunks){chunk, chunk, 0});
         } else {
-            stream->unheard = true;
             free_chunk(chunk);
         }
     }

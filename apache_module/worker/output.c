@@ -45,6 +45,32 @@ needs_http1(const request_rec *r)
     return false;
 }
 
+/* RFC 9112 5.2: a line break that white space follows stands for one space. */
+static void
+unfold(char *text)
+{
+    for (const char *from = text; (*text = *from); text++) {
+        const char *end = from + (*from == '\r');
+        const size_t blanks = *end == '\n' ? strspn(end + 1, " \t") : 0;
+
+        from = blanks ? end + 1 + blanks : from + 1;
+        if (blanks) {
+            *text = ' ';
+        }
+    }
+}
+
+static int
+status_of(const request_rec *r, const char *text)
+{
+    const int status = (int)strtol(strchr(text, ' '), NULL, 10);
+
+    /* httpd writes the line of a 500 for any status that it has no reason phrase for. */
+    return status == HTTP_INTERNAL_SERVER_ERROR && r->status_line && r->status >= HTTP_OK
+               ? r->status
+               : status;
+}
+
 static void
 stage_head(output_t *out, char *text)
 {
@@ -53,13 +79,13 @@ stage_head(output_t *out, char *text)
     h2a_head *head = apr_palloc(task->c->pool, sizeof(*head));
     char *rest;
 
-    if (!apr_date_checkmask(text, "HTTP/#.# ###*")) {
+    if (!apr_date_checkmask(text, "HTTP/#.# ###*") && !apr_date_checkmask(text, "HTTP/# ###*")) {
         ap_log_rerror(APLOG_MARK, APLOG_ERR, 0, r, "the response has no valid status line");
         h2a_task_fail(task, H2WS_INTERNAL_ERROR);
         return;
     }
     *head = (h2a_head){
-        .status = (int)strtol(text + strlen("HTTP/1.1 "), NULL, 10),
+        .status = status_of(r, text),
         .fields = apr_array_make(task->c->pool, 10, sizeof(h2ws_field)),
         .relayed = task->backend != NULL,
         .timeout = h2a_config_timeout(r->server, r->per_dir_config),
@@ -74,6 +100,7 @@ stage_head(output_t *out, char *text)
     if (head->status == H2A_STATUS_EARLY_HINTS && !h2a_config(r->per_dir_config, H2A_EARLY_HINTS)) {
         return;
     }
+    unfold(text);
     for (char *line = strchr(text, '\n'); line && (rest = strchr(++line, '\n')); line = rest) {
         const char *colon = memchr(line, ':', rest - line), *value;
 
