@@ -2,6 +2,7 @@
 #include "base/base.h"
 
 #include <apr_lib.h>
+#include <mod_so.h>
 
 #define UNSET (-1)
 #define MOST APR_INT32_MAX
@@ -249,7 +250,7 @@ const command_rec h2a_commands[] = {
     VALUE("H2WSPing", H2A_PING, ANYWHERE, "the silence after which a WebSocket is pinged"),
     VALUE("H2WSDrain", H2A_DRAIN, ANYWHERE, "the time in which a restart closes WebSockets"),
     VALUE("H2WSMaxMessage", H2A_MAX_MESSAGE, ANYWHERE, "the largest message from a client"),
-    FLAG("H2WSStrict", H2A_STRICT, RSRC_CONF, "whether late frames end the connection"),
+    FLAG("H2WSStrict", H2A_STRICT, RSRC_CONF, "whether to keep the letter of the RFCs"),
 
     FLAG("H2WebSockets", H2A_H2_WEBSOCKETS, RSRC_CONF, "see H2WSWebSocket"),
     VALUE("H2MaxSessionStreams", H2A_H2_MAX_STREAMS, RSRC_CONF, "see H2WSMaxConcurrentStreams"),
@@ -322,9 +323,26 @@ post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec *
     return OK;
 }
 
+static APR_OPTIONAL_FN_TYPE(ap_find_loaded_module_symbol) * find_in_mod_so;
+
+/*
+ * <IfModule> asks this about a name that no module has. Sites keep Protocols and the directives
+ * above in blocks for mod_http2, and would lose them without a word.
+ */
+static module *
+ap_find_loaded_module_symbol(server_rec *s, const char *name)
+{
+    if (strcmp(name, "http2_module") == 0 || strcmp(name, "mod_http2.c") == 0) {
+        return &h2ws_module;
+    }
+    return find_in_mod_so ? find_in_mod_so(s, name) : NULL;
+}
+
 void
 h2a_config_hooks(void)
 {
+    find_in_mod_so = APR_RETRIEVE_OPTIONAL_FN(ap_find_loaded_module_symbol);
+    APR_REGISTER_OPTIONAL_FN(ap_find_loaded_module_symbol);
     ap_hook_pre_config(pre_config, NULL, NULL, APR_HOOK_MIDDLE);
     ap_hook_check_config(check_config, NULL, NULL, APR_HOOK_MIDDLE);
     ap_hook_post_config(post_config, NULL, NULL, APR_HOOK_MIDDLE);

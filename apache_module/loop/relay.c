@@ -132,7 +132,7 @@ take_turn(h2a_relay *relay)
 
     if (!relay->over && h2a_loop.now >= deadline && relay->stream) {
         h2a_log(APLOG_MARK, APLOG_INFO, APR_TIMEUP, relay->owner->c, relay->owner->server,
-                "closing a silent WebSocket; see ProxyTimeout and H2WSPing");
+                "closing a silent WebSocket; see Timeout, ProxyTimeout and H2WSPing");
         /* Only a client that takes no output cannot be given an orderly end. */
         (h2ws_stream_info(relay->stream, H2WS_INFO_UNSENT)
              ? h2ws_stream_time_out

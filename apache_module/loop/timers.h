@@ -18,7 +18,7 @@ h2a_time_connection(h2ws_conn *engine, int timeout, int stream_timeout)
     h2ws_conn_set(engine, H2WS_OPT_TRUST_LENGTH, H2WS_TRUST_LENGTH);
 }
 
-/* A worker times its own reads, so that mod_reqtimeout applies and the client gets a 408. */
+/* A worker times its own reads, so that the client gets a 408. */
 static inline void
 h2a_time_request(h2ws_conn *engine, h2ws_stream *stream, int keep_alive_timeout)
 {
@@ -26,7 +26,7 @@ h2a_time_request(h2ws_conn *engine, h2ws_stream *stream, int keep_alive_timeout)
     h2ws_stream_set(stream, H2WS_OPT_BODY_TIMEOUT, 0);
 }
 
-/* A WebSocket that the loop relays has the proxy's timeout; any other blocks a worker's write. */
+/* A WebSocket that the loop relays has the tunnel's timeout; any other blocks a worker's write. */
 static inline void
 h2a_time_response(h2ws_stream *stream, int timeout, bool relayed)
 {

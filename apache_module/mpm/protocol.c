@@ -132,10 +132,6 @@ process_connection(conn_rec *c)
 {
     h2a_conn *conn = h2a_conn_get(c);
 
-    if (conn && conn->task) {
-        h2a_request_process(conn->task);
-        return OK;
-    }
     if (!conn || !can_serve(c) || c->aborted || c->keepalives) {
         return DECLINED;
     }

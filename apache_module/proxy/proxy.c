@@ -170,6 +170,9 @@ upgrade_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     r->status_line = apr_pstrcat(r->pool, "101", r->status_line + 3, NULL);
     if (task) {
         task->backend = exchange->backend;
+        /* mod_proxy gives a tunnel the longer of its two sockets' timeouts. */
+        task->backend->timeout =
+            H2A_MAX(task->backend->timeout, (uint64_t)H2A_MSEC(r->server->timeout));
         apply_header_rules(f, bb);
     }
     ap_send_interim_response(r, 1);
@@ -261,6 +264,10 @@ before_response(request_rec *r, request_rec *reader)
 
     /* That pool goes as mod_proxy releases the connection, which may be before the client reads. */
     apr_pool_cleanup_register(reader->pool, r, leave_quota, apr_pool_cleanup_null);
+    if (conn && conn->task) {
+        /* If the backend hangs up, only a first request gets a 502; others get no response. */
+        r->connection->keepalives = 0;
+    }
     if (!conn || r->main || !(conn->task || conn->may_upgrade)) {
         return OK;
     }

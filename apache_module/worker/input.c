@@ -67,7 +67,7 @@ input_filter(ap_filter_t *f, apr_bucket_brigade *bb, ap_input_mode_t mode, apr_r
 
 /*
  * Frames a body without a length for HTTP_IN, which applies the limits and answers Expect. It sits
- * above the connection's filters, so that mod_logio and mod_reqtimeout see only the client's bytes.
+ * above the connection's filters, so that mod_logio counts only the client's bytes.
  */
 static apr_status_t
 chunk_filter(ap_filter_t *f, apr_bucket_brigade *bb, ap_input_mode_t mode, apr_read_type_e block,
@@ -118,7 +118,7 @@ take_trailers(request_rec *r, const h2ws_head *trailers)
 
 /*
  * Above HTTP_IN, it sees how the body ends: with trailers, which HTTP_IN knows only after chunks,
- * or by a timeout, which may be mod_reqtimeout's. From the end on, `ctx` points at the verdict.
+ * or by a timeout. From the end on, `ctx` points at the verdict.
  */
 static apr_status_t
 body_filter(ap_filter_t *f, apr_bucket_brigade *bb, ap_input_mode_t mode, apr_read_type_e block,

@@ -36,6 +36,8 @@ create_connection(h2a_task *task)
     c->clogging_input_filters = 1;
     /* So that httpd neither chunks the response nor waits for the rest of an upload. */
     c->keepalive = AP_CONN_CLOSE;
+    /* As under mod_http2, no stream is a first request, which proxy-initial-not-pooled asks. */
+    c->keepalives = 1;
 
     *conn = (h2a_conn){.c = c, .task = task, .score = h2a_conn_get(master)->score};
     ap_set_module_config(c->conn_config, &h2ws_module, conn);
@@ -57,6 +59,7 @@ h2a_request_run(h2a_job *job)
     if (status == OK || status == DONE) {
         ap_run_process_connection(c);
     }
+    c->keepalives = 2; /* so %k is 1, as under mod_http2 */
     h2a_task_fail(task, h2a_loan_is_closed(&task->loan) ? H2WS_CANCEL : H2WS_INTERNAL_ERROR);
     h2a_stream_reclaim(&task->loan);
     if (task->own_file) {
@@ -100,7 +103,7 @@ attach_body(request_rec *r, const h2ws_head *head)
     }
 }
 
-/* For the input filter, which reads it back after mod_reqtimeout has had its say. */
+/* For the input filter. It is kept in the socket, where a handler may change it. */
 static void
 set_timeout(const request_rec *r)
 {
@@ -116,11 +119,9 @@ set_timeout(const request_rec *r)
  * Fills in what the log and the error page need. ap_parse_request_line() would split the method
  * or the path at a space, and take the rest for a protocol.
  */
-static int
+static void
 read_mistake(request_rec *r, const h2ws_head *head)
 {
-    const int status = h2a_fields_read(r, head, r->headers_in);
-
     r->method = apr_pstrdup(r->pool, head->method.data);
     r->method_number = ap_method_number_of(r->method);
     r->header_only = strcmp(r->method, "HEAD") == 0;
@@ -130,29 +131,30 @@ read_mistake(request_rec *r, const h2ws_head *head)
     r->hostname = NULL;
     r->status = HTTP_OK;
     ap_update_vhost_from_headers(r);
-    return status != OK ? status
-                        : h2a_refuse(r, HTTP_BAD_REQUEST,
-                                     apr_pstrcat(r->pool, "client sent ", head->mistake, NULL));
 }
 
 static int
 read_head(request_rec *r, const h2a_task *task)
 {
-    const server_rec *limits = task->client->server;
-    int status;
+    const h2ws_head *head = task->head;
+    const size_t longest = task->client->server->limit_req_line;
+    /* First, so that the log has the fields of a request that fails by its line. */
+    const int status = h2a_fields_read(r, head, r->headers_in);
 
     r->request_time = task->arrived;
-    r->the_request = request_line(r, task->head);
-    if (task->head->mistake) {
-        return read_mistake(r, task->head);
+    r->the_request = request_line(r, head);
+    if (head->mistake) {
+        read_mistake(r, head);
+        return h2a_refuse(r, HTTP_BAD_REQUEST,
+                          apr_pstrcat(r->pool, "client sent ", head->mistake, NULL));
     }
     if (!ap_parse_request_line(r)) {
         return r->status;
     }
-    if (strlen(r->the_request) > (size_t)limits->limit_req_line) {
+    /* mod_http2 applies the limit to each part of the line. */
+    if (head->path.size > longest || head->method.size > longest || head->scheme.size > longest) {
         return h2a_refuse(r, HTTP_REQUEST_URI_TOO_LARGE, "the URI is longer than LimitRequestLine");
     }
-    status = h2a_fields_read(r, task->head, r->headers_in);
     return status != OK || ap_check_request_header(r) ? status : r->status;
 }
 
@@ -191,26 +193,31 @@ forget_request(void *data)
     return APR_SUCCESS;
 }
 
-void
-h2a_request_process(h2a_task *task)
+static int
+process_connection(conn_rec *c)
 {
-    conn_rec *c = task->c;
-    request_rec *r = task->r = ap_create_request(c);
+    h2a_task *task = h2a_task_get(c);
     apr_bucket_brigade *bb;
+    request_rec *r;
     int status;
 
+    if (!task) {
+        return DECLINED;
+    }
+    r = task->r = ap_create_request(c);
     apr_pool_cleanup_register(r->pool, task, forget_request, apr_pool_cleanup_null);
     ap_run_pre_read_request(r, c);
     status = read_request(r, task);
     if (status == OK) {
         ap_process_async_request(r);
-        return;
+        return OK;
     }
     r->status = HTTP_OK; /* or ap_die() takes it for an error within an error */
     ap_die(status, r);
     bb = apr_brigade_create(c->pool, c->bucket_alloc);
     APR_BRIGADE_INSERT_TAIL(bb, ap_bucket_eor_create(c->bucket_alloc, r));
     ap_pass_brigade(c->output_filters, bb);
+    return OK;
 }
 
 static void
@@ -241,5 +248,7 @@ fixups(request_rec *r)
 void
 h2a_request_hooks(void)
 {
+    /* Before mod_reqtimeout's, whose rules do not apply to the streams of mod_http2 either. */
+    ap_hook_process_connection(process_connection, NULL, NULL, APR_HOOK_FIRST - 1);
     ap_hook_fixups(fixups, NULL, NULL, APR_HOOK_LAST);
 }

@@ -173,8 +173,6 @@ const h2ws_head *h2a_task_trailers(h2a_task *task);
 /* ---- request.c, fields.c, input.c, output.c, variables.c ---- */
 
 void h2a_request_run(h2a_job *job);
-/* The process_connection hook's work on a secondary connection. */
-void h2a_request_process(h2a_task *task);
 void h2a_request_hooks(void);
 /* Adds a request's fields or trailers to `table`, within the limits. OK, or the status to fail. */
 int h2a_fields_read(request_rec *r, const h2ws_head *head, apr_table_t *table);

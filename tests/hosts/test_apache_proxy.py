@@ -107,10 +107,26 @@ def test_header_rules_apply_to_the_handshake(client, backend):
 @configure(apache="ProxyPass /way/ http://127.0.0.1:@backend@/ upgrade=websocket timeout=1\n"
                   "Timeout 1")
 def test_a_workers_timeout_wins_over_proxytimeout(host, backend, open_websocket):
-    """Timeout is short too, since an HTTP/1.1 WebSocket gets the longer of it and timeout=."""
+    """Timeout is short too, since a WebSocket gets the longer of it and timeout=."""
     patient = open_websocket(host, "/ws/echo")
     open_websocket(host, "/way/echo")
     assert backend.visit("/echo").wait_gone() and patient.echo()
+
+
+@pytest.mark.parametrize("route", ["upgrade", "ws"])
+def test_a_silent_websocket_lives_for_the_longer_of_the_two_timeouts(make_host, backend, route):
+    host = make_host(proxy_timeout=1, apache=dict(modules=MODULES, vhost=ROUTES[route] + """
+        Timeout 3
+        CustomLog @dir@/end.log "%H %{H2WS_END_REASON}e %{H2WS_ENDED_BY}e %{ms}T"
+    """)).start()
+    http1, stream = host.http1_websocket("/way/echo"), host.connect().websocket("/way/echo")
+    stream.wait().send(b"", end=True)
+    http1.wait_closed()
+    http1.sock.close()
+    lines = sorted(map(str.split, host.wait_log(".", "end.log", 2)))
+    assert lines[1][:3] == ["HTTP/2.0", "timeout", "server"] and stream.ended
+    assert all(int(line[3]) > 2900 for line in lines), lines
+    assert all(visit.wait_gone() for visit in backend.visits)
 
 
 @configure(apache="ProxyErrorOverride on\nErrorDocument 403 /small.bin")
