@@ -372,7 +372,8 @@ H2WS_API int h2ws_stream_answer(h2ws_stream *stream, int status, const h2ws_fiel
  * Copies body bytes, and returns how many. If that is short, or H2WS_AGAIN, WRITABLE follows.
  * Nothing is taken while offered bytes wait. Where no body is allowed (HEAD, 204, 304), the head
  * ends the response and bytes are dropped. So are those past a response's Content-Length, which is
- * logged; a request's, or in strict mode any, they reset with H2WS_INVALID.
+ * logged, until after 64 KiB more the result is H2WS_CLOSED. Past a request's, or in strict mode,
+ * they reset the stream with H2WS_INVALID.
  */
 H2WS_API ptrdiff_t h2ws_stream_write(h2ws_stream *stream, const void *data, size_t size);
 

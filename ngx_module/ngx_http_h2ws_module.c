@@ -198,8 +198,11 @@ ngx_http_h2ws_init_server(ngx_conf_t *cf, ngx_http_conf_ctx_t *ctx)
 {
     ngx_http_h2ws_srv_conf_t *scf = ngx_http_get_module_srv_conf(ctx, ngx_http_h2ws_module);
 
+    /* Debian's backport of max_headers is a module of its own. */
+    scf->max_headers = ngx_http_h2ws_setting(cf, ctx, "ngx_http_header_count_module", "max_headers",
+                                             NGX_MAX_INT32_VALUE);
     scf->max_headers =
-        ngx_http_h2ws_setting(cf, ctx, "ngx_http_core_module", "max_headers", NGX_MAX_INT32_VALUE);
+        ngx_http_h2ws_setting(cf, ctx, "ngx_http_core_module", "max_headers", scf->max_headers);
     scf->http2 = ngx_http_h2ws_setting(cf, ctx, "ngx_http_v2_module", "http2", 0);
     scf->http3 = ngx_http_h2ws_setting(cf, ctx, "ngx_http_v3_module", "http3", 0);
     scf->http3_hq = ngx_http_h2ws_setting(cf, ctx, "ngx_http_v3_module", "http3_hq", 0);

@@ -109,9 +109,9 @@ backend< EOF
 === TEST 11: malformed requests cost their streams and reach no backend
 --- frames
 > HEADERS 1 END_STREAM GET /app x-a="1\r\nx-b: 2"
-> HEADERS 3 END_STREAM GET /app connection=close
+> HEADERS 3 END_STREAM GET /app :status=200
 > HEADERS 5 END_STREAM GET /app Upper=1
-> HEADERS 7 END_STREAM GET /app host=elsewhere
+> HEADERS 7 END_STREAM GET /app x-a="1\n"
 > HEADERS 9 END_STREAM POST /app content-length=5
 > HEADERS 11 END_STREAM HEAD /
 < RST_STREAM 1 PROTOCOL_ERROR
@@ -182,3 +182,11 @@ backend< request
 < HEADERS 5 END_STREAM :status=200
 --- error_log
 client opened more than 1 concurrent streams
+
+=== TEST 18: a mistake gets nginx's own 400, and a value that ends in a space is served
+--- frames
+> HEADERS 1 END_STREAM HEAD /app connection=close
+< HEADERS 1 END_STREAM :status=400
+> HEADERS 3 END_STREAM HEAD / user-agent="app/1.0 "
+< HEADERS 3 END_STREAM :status=200
+backend< nothing

@@ -161,13 +161,12 @@ typedef struct {
     h2ws_stream *handle;
     h2a_relay *relay;
     h2a_chunks sending;
-    apr_off_t surplus; /* the bytes that were dropped behind the response's end */
     uint64_t queued_at;
     int overruled;   /* the status that was sent in place of the handler's, or 0 */
     bool answered;   /* the engine has the whole response, or wants no more of it */
     bool upgraded;   /* it has the 101 */
     bool input_over; /* it has no more input */
-    bool unheard;    /* a WebSocket's output came that the stream could not take */
+    bool unheard;    /* output came that the stream could not take */
     bool waiting;    /* the request is done, and counts as H2A_FOR_RESPONSE */
     bool retired;    /* its pool has gone to a worker, to be destroyed */
 } h2a_stream;

@@ -107,13 +107,11 @@ offer(h2a_stream *stream, h2a_chunk *chunk)
 {
     const uint64_t before = h2ws_stream_info(stream->handle, H2WS_INFO_UNSENT);
     const int result = h2ws_stream_offer(stream->handle, chunk->size);
-    apr_off_t taken = 0;
+    const bool taken = result == H2WS_OK || result == H2WS_END;
 
-    if (result == H2WS_OK || result == H2WS_END) {
-        taken = (apr_off_t)(h2ws_stream_info(stream->handle, H2WS_INFO_UNSENT) - before);
-    }
-    stream->surplus += chunk->size - taken;
-    chunk->size = taken;
+    chunk->size =
+        taken ? (apr_off_t)(h2ws_stream_info(stream->handle, H2WS_INFO_UNSENT) - before) : 0;
+    stream->unheard |= !taken;
 }
 
 /* The chunks' bytes stay in `sending` until the engine frames them. */

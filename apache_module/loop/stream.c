@@ -91,14 +91,12 @@ cut_locked(h2a_stream *stream)
     }
 }
 
-/* A handler goes on after a stray newline past its length, but not after much more. */
 static bool
 is_cut(const h2a_stream *stream)
 {
     const h2ws_cause cause = h2ws_stream_info(stream->handle, H2WS_INFO_CAUSE);
 
     return stream->overruled || stream->unheard ||
-           stream->surplus > (apr_off_t)stream->task.buffer_limit ||
            (cause != H2WS_CAUSE_NONE && cause != H2WS_CAUSE_COMPLETE);
 }
 

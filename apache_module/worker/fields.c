@@ -80,8 +80,9 @@ h2a_fields_read(request_rec *r, const h2ws_head *head, apr_table_t *table)
         if (*ap_scan_http_field_content(field->value.data)) {
             return h2a_refuse(r, HTTP_BAD_REQUEST, "a field has a control character");
         }
-        /* An empty repetition would only add a comma. */
-        if (field->value.size || !apr_table_get(table, field->name.data)) {
+        /* As mod_http2 has it: an empty repetition would only add a comma. */
+        if ((field->value.size || !apr_table_get(table, field->name.data)) &&
+            strcmp(field->name.data, "http2-settings") != 0) {
             apr_table_addn(table, capitalize(r->pool, field->name),
                            apr_pstrmemdup(r->pool, field->value.data, field->value.size));
         }

@@ -75,8 +75,9 @@ request_line(request_rec *r, const h2ws_head *head)
     if (!head->path.size) {
         return apr_pstrcat(r->pool, method, " ", head->authority.data, " HTTP/2.0", NULL);
     }
-    if (h2a_config(r->per_dir_config, H2A_PROXY_REQUESTS) ||
-        (ap_cstr_casecmp(scheme, "https") != 0 && ap_cstr_casecmp(scheme, "http") != 0)) {
+    if (head->path.data[0] == '/' &&
+        (h2a_config(r->per_dir_config, H2A_PROXY_REQUESTS) ||
+         (ap_cstr_casecmp(scheme, "https") != 0 && ap_cstr_casecmp(scheme, "http") != 0))) {
         return apr_pstrcat(r->pool, method, " ", scheme, "://",
                            head->authority.size ? head->authority.data : "", head->path.data,
                            " HTTP/2.0", NULL);

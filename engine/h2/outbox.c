@@ -3,6 +3,7 @@
 enum {
     STREAM_QUEUE = 64 << 10,
     CONN_QUEUE = 1 << 20,
+    SURPLUS = 64 << 10, /* past this much, a handler that overran its length learns of it */
     STREAM_QUEUE_LEAST = 16 << 10 /* once the connection's is full, so that none is shut out */
 };
 
@@ -126,13 +127,15 @@ cut_to_length(h2ws_stream *s, uint64_t *size)
     bool whole = s->state != HW_CLOSED || s->life.cause == H2WS_CAUSE_COMPLETE;
 
     if (s->out.stage == HW_OUT_HEAD || s->out.length < 0 || *size <= (uint64_t)s->out.length ||
-        !whole || s->out.stage == HW_OUT_FAILS || !s->conn->server || hw_option(s->conn, H2WS_OPT_STRICT)) {
+        !whole || s->out.stage == HW_OUT_FAILS || s->out.surplus > SURPLUS || !s->conn->server ||
+        hw_option(s->conn, H2WS_OPT_STRICT)) {
         return false;
     }
     if (!s->out.overrun) {
         hw_log_error(&s->conn->log, s->id, "body is longer than its Content-Length, and was cut");
     }
     s->out.overrun = true;
+    s->out.surplus += s->out.length ? 0 : (uint32_t)hw_min(*size, SURPLUS + 1);
     *size = (uint64_t)s->out.length;
     return true;
 }
@@ -199,7 +202,7 @@ h2ws_stream_offer(h2ws_stream *s, uint64_t size)
 {
     bool cut = cut_to_length(s, &size);
     bool unfit = s->out.bodiless || s->websocket == HW_WS_OPEN || size > INT64_MAX - s->out.offered;
-    int result = cut && !size                    ? H2WS_OK
+    int result = cut && !size                     ? H2WS_OK
                  : unfit && s->state != HW_CLOSED ? H2WS_INVALID
                                                   : check_body(s, size);
 

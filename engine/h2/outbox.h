@@ -17,7 +17,8 @@ typedef struct {
     uint64_t offered; /* bytes that follow those, and that the host keeps */
     int64_t length;   /* from HW_OUT_BODY on: the declared bytes not yet written, or -1 */
     uint64_t framed, head_bytes;
-    uint32_t error; /* with HW_OUT_FAILS */
+    uint32_t error;   /* with HW_OUT_FAILS */
+    uint32_t surplus; /* the bytes of later calls that were dropped behind the declared length */
     hw_out_stage stage;
     uint8_t flags;   /* of the head */
     bool bodiless;   /* bytes are dropped */

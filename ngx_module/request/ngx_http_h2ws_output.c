@@ -221,7 +221,7 @@ ngx_http_h2ws_offer(ngx_http_h2ws_stream_t *s, off_t size)
     }
 
     s->offered += (off_t)(h2ws_stream_info(s->stream, H2WS_INFO_UNSENT) - before);
-    s->ended = rc == H2WS_END;
+    s->cut = rc == H2WS_END;
 
     return NGX_OK;
 }
@@ -243,7 +243,11 @@ ngx_http_h2ws_send_chain(ngx_connection_t *fc, ngx_chain_t *in, off_t limit)
     fc->sent += s->filled;
     s->filled = 0;
 
-    size = s->ended ? 0 : limit ? ngx_min(fresh, ngx_max(limit - taken, 0)) : fresh;
+    size = limit ? ngx_min(fresh, ngx_max(limit - taken, 0)) : fresh;
+
+    if (s->ended || (s->cut && s->offered)) {
+        size = 0;
+    }
 
     fc->write->ready = 1;
     n = ngx_http_h2ws_copy_chain(s, &in, size);
@@ -261,8 +265,8 @@ ngx_http_h2ws_send_chain(ngx_connection_t *fc, ngx_chain_t *in, off_t limit)
         return NGX_CHAIN_ERROR;
     }
 
-    if (s->ended && s->offered == 0) {
-        /* No body is allowed, or all of its declared length has been taken. */
+    /* No body is allowed, or all of its declared length has been taken. */
+    if ((s->ended || s->cut) && s->offered == 0) {
         fc->write->ready = 1;
         return ngx_chain_update_sent(in, fresh - n);
     }

@@ -31,6 +31,7 @@ typedef struct {
     unsigned upgraded : 1;  /* and it is open */
     unsigned expects_continue : 1;
     unsigned responded : 1;
+    unsigned cut : 1; /* the engine has ended the response at its declared length */
     unsigned ended : 1;
 } ngx_http_h2ws_stream_t;
 

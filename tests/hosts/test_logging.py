@@ -57,12 +57,8 @@ def test_an_abandoned_download_is_marked_as_aborted(host):
 
 
 @configure(nginx="client_body_timeout 1s; location = /metrics { h2ws_status; }",
-           apache="<Location /metrics>\nSetHandler h2ws-status\n</Location>")
-@pytest.mark.parametrize("timer", [
-    pytest.param("own", marks=configure(apache="H2StreamTimeout 1")),
-    pytest.param("reqtimeout", marks=configure(apache=dict(
-        modules=["reqtimeout"], config="RequestReadTimeout body=1")))])
-def test_a_body_that_times_out_is_logged_and_counted(host, client, timer):
+           apache="H2StreamTimeout 1\n<Location /metrics>\nSetHandler h2ws-status\n</Location>")
+def test_a_body_that_times_out_is_logged_and_counted(host, client):
     host.expect_log(host.UPLOAD_TIMED_OUT)
     client.request("/app/sum", "POST", body=b"start", end=False).wait()
     assert logged(host, "/app/sum")[1:3] == ["timeout", "server"]

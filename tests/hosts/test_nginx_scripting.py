@@ -79,6 +79,12 @@ LUA = """
             ngx.log(ngx.NOTICE, "the script went on")
         }
     }
+    location = /endless {
+        content_by_lua_block {
+            ngx.header.content_length = 3
+            while ngx.print(string.rep("x", ngx.var.arg_size)) and ngx.flush(true) do end
+        }
+    }
     location = /checked {
         access_by_lua_block { ngx.sleep(0.01) }
         proxy_pass http://127.0.0.1:@backend@;
@@ -140,6 +146,13 @@ class TestLua:
         assert (stream.body, stream.ended) == (b"x" * size, True)
         host.wait_log("the script went on")
         assert len(host.wait_log("longer than its Content-Length, and was cut")) == 1
+
+    @pytest.mark.parametrize("size", [2, 100000])
+    def test_a_script_that_writes_on_past_its_length_is_stopped(self, host, client, size):
+        stream = client.get(f"/endless?size={size}")
+        assert (stream.body, stream.ended) == (b"xxx", True)
+        host.wait_log("and was cut")
+        assert host.wait_log("/endless", "access.log") and client.get("/small.bin").status == 200
 
 
 @configure(nginx=dict(modules=["ngx_http_echo_module"],

@@ -101,6 +101,20 @@ TEST(bytes_that_come_after_the_whole_response_has_left_fail_no_call)
     logged(ERROR, "was cut");
 }
 
+TEST(a_handler_that_goes_on_and_on_past_its_length_is_stopped)
+{
+    server();
+    get(1);
+    respond(1, 200, "[content-length: 2]", 0);
+    write_body(1, "'ok, and more'");
+    equal(h2ws_stream_offer(stream(1), 65536), H2WS_END);
+    write_body(1, "'x'");
+    equal(h2ws_stream_write(stream(1), BYTES("'x'")), H2WS_CLOSED);
+    equal(h2ws_stream_offer(stream(1), 1), H2WS_CLOSED);
+    sends("HEADERS:1 " OK "[content-length: 2]; DATA:1 END_STREAM 'ok'");
+    logged(ERROR, "was cut");
+}
+
 TEST(a_write_past_the_length_of_a_reset_stream_fails)
 {
     server();
