@@ -3,8 +3,7 @@
 enum {
     CONN_UPDATE = 1 << 20,
     BRISK = 2000, /* half a window within this time: the window may be what limits the peer */
-    DISTANT = 10, /* a shorter round trip fills a gigabit link with the usual window */
-    DISTANT_FACTOR = 8
+    PER_MILLISECOND = 256 << 10 /* of round trip, the window that carries two gigabits a second */
 };
 
 void
@@ -28,10 +27,30 @@ hw_flow_open(h2ws_stream *s)
     s->flow.receive_window = s->flow.size = hw_first_window(s->conn);
 }
 
+/* A negative amount is paid back. */
+static void
+lend(h2ws_stream *s, int64_t amount)
+{
+    s->flow.size += (int32_t)amount;
+    s->flow.loan += (int32_t)amount;
+    s->conn->flow.lent += (uint32_t)amount;
+    HW_ASSERT(s->flow.loan >= 0 && s->conn->flow.lent >= (uint32_t)s->flow.loan);
+}
+
+/* Once the host has the whole body, the next upload need not wait for this one's response. */
+static void
+settle(h2ws_stream *s)
+{
+    if (!hw_buffer_size(&s->in.bytes)) {
+        lend(s, -s->flow.loan);
+    }
+}
+
 void
 hw_flow_stop(h2ws_stream *s)
 {
     hw_unlink(&s->flow.link);
+    settle(s);
 }
 
 /* Only now, since a closed stream keeps its bytes until it is released. */
@@ -40,6 +59,7 @@ hw_flow_free(h2ws_stream *s)
 {
     HW_ASSERT(s->conn->flow.growth >= (uint32_t)s->flow.growth);
     s->conn->flow.growth -= (uint32_t)s->flow.growth;
+    lend(s, -s->flow.loan);
 }
 
 /* ---- Receiving ---- */
@@ -90,54 +110,87 @@ unreturned(const h2ws_stream *s)
     return (int64_t)s->flow.size - s->flow.receive_window - (int64_t)hw_buffer_size(&s->in.bytes);
 }
 
+/* Credit returns in halves of this, so that nearly all of a loan is in flight at any time. */
+static int64_t
+own_size(const h2ws_stream *s)
+{
+    return (int64_t)s->flow.size - s->flow.loan;
+}
+
 void
 hw_flow_review(h2ws_stream *s)
 {
-    if (hw_stream_may_receive(s) && !hw_linked(&s->flow.link) &&
-        unreturned(s) >= ((int64_t)s->flow.size + 1) / 2) {
+    if (!hw_stream_may_receive(s)) {
+        settle(s);
+    } else if (!hw_linked(&s->flow.link) && unreturned(s) >= (own_size(s) + 1) / 2) {
         hw_list_put(&s->conn->flow.creditors, &s->flow.link);
     }
 }
 
-/* Whether half a window came within two round trips, so that the peer waits for credit. */
 static bool
-is_held_by_distance(const h2ws_stream *s, uint64_t now)
+host_keeps_up(const h2ws_stream *s)
 {
-    uint64_t round_trip = s->conn->settings.round_trip;
-    uint64_t since = s->flow.credited_at ? s->flow.credited_at : s->head.arrived_at;
+    return !hw_stream_is_released(s) && !hw_buffer_size(&s->in.bytes);
+}
 
-    return round_trip >= DISTANT && now - since <= 2 * round_trip;
+/* The smaller of the two, or 0 if either is negative. */
+static int64_t
+within(int64_t wish, int64_t limit)
+{
+    return wish > 0 && limit > 0 ? (int64_t)hw_min((uint64_t)wish, (uint64_t)limit) : 0;
 }
 
 static int64_t
-growth(const h2ws_stream *s, uint64_t now)
+growth(const h2ws_stream *s)
 {
     const h2ws_conn *c = s->conn;
-    int64_t distant = is_held_by_distance(s, now) ? hw_option(c, H2WS_OPT_DISTANT_WINDOW) : 0;
-    int64_t to_most = (distant ? distant : hw_option(c, H2WS_OPT_MAX_WINDOW)) - s->flow.size;
-    int64_t spare = (distant ? distant : hw_option(c, H2WS_OPT_WINDOW_GROWTH)) - c->flow.growth;
-    uint64_t wish = s->flow.size < HW_DEFAULT_WINDOW ? HW_DEFAULT_WINDOW : s->flow.size;
+    int64_t to_most = (int64_t)hw_option(c, H2WS_OPT_MAX_WINDOW) - own_size(s);
+    int64_t spare = (int64_t)hw_option(c, H2WS_OPT_WINDOW_GROWTH) - c->flow.growth;
+    int64_t wish = own_size(s) < HW_DEFAULT_WINDOW ? HW_DEFAULT_WINDOW : own_size(s);
 
-    if (to_most <= 0 || spare <= 0 || hw_stream_is_released(s) || hw_buffer_size(&s->in.bytes)) {
-        return 0;
-    }
-    wish *= distant ? DISTANT_FACTOR - 1 : 1;
-    return (int64_t)hw_min(wish, hw_min((uint64_t)to_most, (uint64_t)spare));
+    wish = within(within(wish, to_most), HW_MAX_WINDOW - s->flow.size);
+    return host_keeps_up(s) ? within(wish, spare) : 0;
 }
 
-/* A window grows while the host keeps up with a brisk peer, and shrinks again for a slow one. */
+/*
+ * What the round trip needs beyond the largest window. It is lent in one step, since each step
+ * costs a round trip. A tunnel gets none: it could fall silent, and credit cannot be taken back.
+ */
+static int64_t
+further_loan(const h2ws_stream *s)
+{
+    const h2ws_conn *c = s->conn;
+    int64_t need = (int64_t)c->settings.round_trip * PER_MILLISECOND;
+    int64_t wish = need - hw_option(c, H2WS_OPT_MAX_WINDOW) - s->flow.loan;
+    int64_t spare = (int64_t)hw_option(c, H2WS_OPT_DISTANT_WINDOW) - c->flow.lent;
+
+    if (s->head.length >= 0) {
+        wish = within(wish, s->head.length - (int64_t)s->in.received - s->flow.size);
+    }
+    wish = within(wish, HW_MAX_WINDOW - s->flow.size);
+    return host_keeps_up(s) && !s->head.connect ? within(wish, spare) : 0;
+}
+
+/*
+ * A window doubles while the host keeps up with a brisk peer, and shrinks again for a slow one.
+ * A loan lasts while the stream is so fast that its own window would hold it back. Both shrink
+ * only by credit that is withheld, so the peer may never send more than they account for.
+ */
 static void
 resize(h2ws_stream *s)
 {
     hw_stream_flow *f = &s->flow;
     uint64_t now = hw_now(&s->conn->env);
-    bool brisk = !f->credited_at || now - f->credited_at < BRISK;
-    int64_t change = brisk ? growth(s, now) : -(int64_t)hw_min(f->growth, f->size / 2);
+    uint64_t took = now - (f->credited_at ? f->credited_at : s->head.arrived_at);
+    bool brisk = !f->credited_at || took < BRISK;
+    bool fast = took <= 2 * (uint64_t)s->conn->settings.round_trip;
+    int64_t change = brisk ? growth(s) : -within(f->growth, own_size(s) / 2);
 
     f->credited_at = now;
     f->size += (int32_t)change;
     f->growth += (int32_t)change;
     s->conn->flow.growth += (uint32_t)change;
+    lend(s, fast ? further_loan(s) : -within(f->loan, unreturned(s)));
 }
 
 uint32_t

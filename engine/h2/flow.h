@@ -8,12 +8,13 @@
 #include "base/list.h"
 #include "base/system.h"
 
-enum { HW_CONN_WINDOW = 16 << 20 };
+/* It costs no memory, and is wider than a stream's so that it does not hold a distant one back. */
+enum { HW_CONN_WINDOW = 32 << 20 };
 
 typedef struct {
     hw_link creditors; /* streams that are due a WINDOW_UPDATE */
     int32_t receive_window, send_window;
-    uint32_t growth; /* of all streams' windows */
+    uint32_t growth, lent; /* the sums of the streams' `growth` and `loan` */
 } hw_conn_flow;
 
 typedef struct {
@@ -21,7 +22,8 @@ typedef struct {
     uint64_t credited_at;
     int32_t receive_window, send_window;
     int32_t size;   /* what the receive window is topped up to, */
-    int32_t growth; /* and how much of that it has gained */
+    int32_t growth; /* how much of that it has gained, */
+    int32_t loan;   /* and how much it has been lent for a long round trip */
 } hw_stream_flow;
 
 void hw_flow_init(h2ws_conn *c);

@@ -1,15 +1,29 @@
 """Windows, back-pressure and the order in which streams are served."""
+import select
+import time
 
 import pytest
 
 from harness import h2, ws
 from harness.backend import digest, pattern
+from harness.client import CONNECTION_WINDOW
 from harness.fixtures import configure
 from harness.host import FILES
 from harness.util import settled, until
 
 MIB = 1 << 20
 unbuffered = configure(nginx="proxy_buffering off; proxy_request_buffering off;")
+
+
+@pytest.fixture
+def near(host):
+    """A client whose round trip counts as none however busy the machine is, since it acknowledges
+    the server's SETTINGS ahead of time."""
+    client = host.connect(greet=False)
+    client.send(h2.PREFACE + h2.settings({h2.INITIAL_WINDOW_SIZE: client.window})
+                + h2.frame(h2.SETTINGS, h2.ACK, 0) + h2.window_update(0, CONNECTION_WINDOW))
+    client.sync()
+    return client
 
 
 def test_a_download_follows_its_window_exactly(host):
@@ -68,7 +82,8 @@ def test_a_stalled_client_holds_the_backend_back(host, backend, path, stall):
 
 @unbuffered
 @pytest.mark.parametrize("path", ["/app/deaf", "/ws/deaf"])
-def test_a_stalled_backend_holds_only_its_stream_back(host, client, backend, path):
+def test_a_stalled_backend_holds_only_its_stream_back(host, near, backend, path):
+    client = near
     sibling = client.websocket()
     before = host.memory()
     data = ws.frame(ws.BINARY, pattern(40 * MIB))
@@ -95,7 +110,8 @@ def test_data_past_the_window_is_a_flow_control_error(client, backend):
     assert client.get("/small.bin").status == 200 and not client.goaways
 
 
-def test_upload_windows_grow_with_demand_within_a_bound(host, client):
+def test_upload_windows_grow_with_demand_within_a_bound(host, near):
+    client = near
     host.expect_log(host.UPLOAD_ABANDONED)
     streams, widest = [client.request("/app/sum", "POST", end=False) for _ in range(12)], []
     for stream in streams:
@@ -109,6 +125,35 @@ def test_upload_windows_grow_with_demand_within_a_bound(host, client):
         widest.append(max(rooms))
     assert widest[0] >= MIB // 2
     assert sum(stream.credit for stream in streams) <= 8 * MIB
+
+
+@unbuffered
+def test_a_distant_client_is_lent_a_wide_window_within_a_bound(host, backend):
+    host.expect_log(host.UPLOAD_ABANDONED)
+    client = host.connect(greet=False)
+    client.send(h2.PREFACE + h2.settings({}))
+    until(lambda: select.select([client.sock], [], [], 0)[0], "the server's SETTINGS")
+    # Reading them sends the acknowledgement, so this pause is the round trip.
+    time.sleep(1)
+    client.sync()
+    before = host.memory()
+    data = memoryview(bytes(60 * MIB))
+    streams = [client.request(f"/app/deaf?{n}", "POST", [("content-length", str(len(data)))],
+                              end=False) for n in range(3)]
+    rooms = []
+    for stream in streams:
+        stream.send(data[:stream.room])
+        client.wait(lambda: stream.room)
+        rooms.append(stream.room)
+    assert [size > 16 * MIB for size in rooms] == [True, False, False]
+    for stream in streams:
+        stream.send(data[:50 * MIB], stall=0.3)
+    # Three windows of 2 MiB and the loan, in buffers that are up to half as large again.
+    host.assert_memory_within(before, 36 * MIB)
+    assert client.get("/small.bin").status == 200
+    # httpd cannot stop while a worker is held up by its backend.
+    for visit in backend.visits:
+        visit.listening.set()
 
 
 def race(host, priorities, updates=()):

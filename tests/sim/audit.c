@@ -101,7 +101,7 @@ audit_frame(side *s, const frame *f)
         audit_message(h, f, previous_output);
     if (f->type == WINDOW_UPDATE && h->exchange->kind == PLAIN && !h->released)
         CHECK(s->watch.initial_in + stream->in.credit + stream->in.size <=
-                  h->read + MAX(s->max_window, s->watch.initial_in),
+                  h->read + MAX(s->max_window, s->watch.initial_in) + s->distant_window,
               "%s: stream %u got credit for bytes that the host has not read", s->box.name, f->id);
 }
 

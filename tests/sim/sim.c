@@ -30,11 +30,13 @@ side_start(h2ws_role role)
     s->module = role == H2WS_SERVER && !sim->push && one_in(4) ? PICK(NGINX, APACHE) : NO_MODULE;
     s->timed = s->module || one_in(8);
     s->max_window = PICK(DEFAULT_WINDOW, 1 << 21);
+    s->distant_window = PICK(0, 30000);
     h2ws_conn_set(s->conn, H2WS_OPT_STRICT, s->strict);
     h2ws_conn_set(s->conn, H2WS_OPT_TRACE, one_in(16));
     h2ws_conn_set(s->conn, H2WS_OPT_MAX_STREAMS, max_streams);
     h2ws_conn_set(s->conn, H2WS_OPT_WINDOW, PICK(DEFAULT_WINDOW, DEFAULT_WINDOW, 100000));
     h2ws_conn_set(s->conn, H2WS_OPT_MAX_WINDOW, s->max_window);
+    h2ws_conn_set(s->conn, H2WS_OPT_DISTANT_WINDOW, s->distant_window);
     h2ws_conn_set(s->conn, H2WS_OPT_MAX_DATA_FRAME, PICK(DEFAULT_FRAME, DEFAULT_FRAME, 1000));
     h2ws_conn_set(s->conn, H2WS_OPT_PADDING, PICK(0, 0, 0, 3, 255));
     if (s->module)

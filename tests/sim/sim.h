@@ -81,7 +81,7 @@ struct side {
     reader output;
     observer watch;
     inbox in;
-    uint32_t max_window;
+    uint32_t max_window, distant_window;
     module_kind module; /* whose timers it has */
     bool strict, timed;
     bool write_closed, lost, aborted, shut_down;

@@ -115,7 +115,7 @@ TEST_ONCE(data_that_races_with_a_reset_gives_its_credit_back_to_the_connection)
     int64_t initial = server_and_its_window(), window = initial;
 
     post(1);
-    for (uint32_t id = 3; id < 3 + 4 * initial / WINDOW; id += 2) {
+    for (uint32_t id = 3; id < 3 + 2 * initial / WINDOW; id += 2) {
         post(id);
         release(id);
         sends("RST_STREAM:%u INTERNAL_ERROR", id);
@@ -203,4 +203,187 @@ TEST_ONCE(a_slow_peer_gives_its_growth_back)
         window += credit_in(output(), 1) - size;
     }
     equal(window, WINDOW);
+}
+
+/* ---- A distant peer ---- */
+
+enum { FAR = 100, OWN = 2 * MEBIBYTE, LOAN = 16 * MEBIBYTE };
+
+static void
+distant_server(unsigned round_trip, unsigned loan)
+{
+    start(H2WS_SERVER);
+    set(H2WS_OPT_DISTANT_WINDOW, loan);
+    feed(PREFACE "SETTINGS");
+    output();
+    elapse(round_trip);
+    feed("SETTINGS ACK");
+}
+
+/* Returns the credit that comes back. The host takes each part at once, or nothing. */
+static int64_t
+send_body(uint32_t id, int64_t size, bool taken)
+{
+    int64_t credit = 0;
+
+    for (; size > 0; size -= MEBIBYTE / 4) {
+        feed("DATA:%u #%u", id, size < MEBIBYTE / 4 ? (unsigned)size : MEBIBYTE / 4);
+        h2ws_stream_consume(stream(id), taken ? SIZE_MAX : 0);
+        credit += credit_in(output(), id);
+    }
+    pull_events();
+    return credit;
+}
+
+/* Opens an upload, and returns its window once the host has taken the first one. */
+static int64_t
+second_window(uint32_t id, const char *fields)
+{
+    feed("HEADERS:%u " POST "%s", id, fields);
+    events("HEAD:%u", id);
+    return send_body(id, WINDOW, true);
+}
+
+TEST_ONCE(a_distant_body_of_50_mebibytes_takes_four_round_trips_and_no_memory)
+{
+    int64_t left = 50 * MEBIBYTE, window = WINDOW;
+    int round_trips = 0;
+
+    distant_server(FAR, LOAN);
+    post(1);
+    for (; left > 0; round_trips++) {
+        left -= window;
+        window = send_body(1, window, true);
+        elapse(FAR);
+    }
+    equal(round_trips, 4);
+    between(script.peak_memory, 0, MEBIBYTE);
+}
+
+TEST_ONCE(a_loan_follows_the_round_trip)
+{
+    static const unsigned cases[][2] = {
+        {0, 0}, {8, 0}, {20, 3 * MEBIBYTE}, {FAR, LOAN}, {50 * SECOND, LOAN}};
+
+    for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+        distant_server(cases[i][0], LOAN);
+        equal(second_window(1, ""), 2 * WINDOW + cases[i][1]);
+    }
+}
+
+TEST(nothing_is_lent_by_default)
+{
+    start(H2WS_SERVER);
+    feed(PREFACE "SETTINGS");
+    output();
+    elapse(FAR);
+    feed("SETTINGS ACK");
+    equal(second_window(1, ""), 2 * WINDOW);
+}
+
+TEST(nothing_is_lent_while_the_host_lags)
+{
+    distant_server(FAR, LOAN);
+    post(1);
+    feed("DATA:1 #%u", WINDOW);
+    h2ws_stream_consume(stream(1), WINDOW - 1);
+    sends("WINDOW_UPDATE:1 %u", WINDOW - 1);
+}
+
+TEST(nothing_is_lent_to_a_slow_peer)
+{
+    distant_server(FAR, LOAN);
+    post(1);
+    elapse(2 * FAR + 1);
+    equal(send_body(1, WINDOW, true), 2 * WINDOW);
+}
+
+TEST(nothing_is_lent_to_a_tunnel)
+{
+    distant_server(FAR, LOAN);
+    feed("HEADERS:1 [:method: CONNECT][:authority: a.test:443]");
+    events("HEAD:1");
+    respond(1, 200, "", 0);
+    equal(send_body(1, WINDOW, true), 2 * WINDOW);
+}
+
+TEST(uploads_borrow_only_what_their_lengths_need)
+{
+    distant_server(FAR, LOAN);
+    equal(second_window(1, "[content-length: 10000000]"), 10000000 - WINDOW);
+    equal(second_window(3, "[content-length: 100000]"), 2 * WINDOW);
+    equal(second_window(5, ""), 2 * WINDOW + LOAN - (10000000 - 3 * WINDOW));
+}
+
+TEST_ONCE(a_window_still_grows_beside_an_upload_that_has_the_whole_loan)
+{
+    distant_server(FAR, LOAN);
+    equal(second_window(1, ""), 2 * WINDOW + LOAN);
+    equal(upload_eagerly(3), OWN);
+}
+
+TEST(a_loan_returns_once_the_host_has_the_whole_body)
+{
+    distant_server(FAR, LOAN);
+    equal(second_window(1, ""), 2 * WINDOW + LOAN);
+    feed("DATA:1 END_STREAM 'last'");
+    events("READABLE:1");
+    equal(second_window(3, ""), 2 * WINDOW);
+    reads(1, "'last' END");
+    equal(second_window(5, ""), 2 * WINDOW + LOAN);
+    feed("DATA:5 END_STREAM");
+    events("READABLE:5");
+    equal(second_window(7, ""), 2 * WINDOW + LOAN);
+}
+
+TEST(a_reset_stream_keeps_its_loan_as_long_as_its_bytes)
+{
+    distant_server(FAR, LOAN);
+    equal(second_window(1, ""), 2 * WINDOW + LOAN);
+    feed("DATA:1 'unread'; RST_STREAM:1 CANCEL");
+    pull_events();
+    equal(second_window(3, ""), 2 * WINDOW);
+    release(1);
+    equal(second_window(5, ""), 2 * WINDOW + LOAN);
+}
+
+TEST_ONCE(a_slow_host_pays_the_loan_back_before_its_peer_gets_credit)
+{
+    distant_server(FAR, LOAN);
+    int64_t window = second_window(1, "");
+
+    equal(send_body(1, window, false), 0);
+    for (int paid = 0; paid < LOAN; paid += MEBIBYTE) {
+        elapse(2 * FAR + 1);
+        h2ws_stream_consume(stream(1), MEBIBYTE);
+        sends(NOTHING);
+    }
+    elapse(2 * FAR + 1);
+    h2ws_stream_consume(stream(1), WINDOW);
+    sends("WINDOW_UPDATE:1 %u", WINDOW);
+    equal(second_window(3, ""), 2 * WINDOW + LOAN);
+}
+
+/* The peer holds its acknowledgement back to seem distant, and each handler reads, then stalls. */
+TEST_ONCE(stalled_handlers_leave_at_most_40_mebibytes_unread)
+{
+    int64_t unread = 0;
+
+    distant_server(10 * SECOND, LOAN);
+    for (uint32_t id = 1; id < 512; id += 2) {
+        int64_t window = second_window(id, "");
+
+        window = id < 16 ? send_body(id, send_body(id, window, true), true) : window;
+        equal(send_body(id, window, false), 0);
+        unread += window;
+    }
+    between(unread, 36 * MEBIBYTE, 40 * MEBIBYTE);
+    between(script.peak_memory, unread, 60 * MEBIBYTE);
+}
+
+TEST_ONCE(no_loan_takes_a_window_past_the_largest)
+{
+    distant_server(50 * SECOND, LARGEST);
+    equal(second_window(1, ""), LARGEST);
+    equal(send_body(1, 2 * WINDOW, true), 2 * WINDOW);
 }

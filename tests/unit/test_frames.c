@@ -1,7 +1,7 @@
 /* RFC 9113 sections 3 to 6: the preface, and each frame type with its errors. */
 #include "script.h"
 
-#define OPENS_THE_WINDOW "WINDOW_UPDATE 16711681" /* to 16 MiB */
+#define OPENS_THE_WINDOW "WINDOW_UPDATE 33488897" /* to 32 MiB */
 
 TEST(a_server_announces_its_settings)
 {
