@@ -5,7 +5,7 @@ import pytest
 
 from harness import ws
 from harness.backend import Backend, digest
-from harness.fixtures import configure
+from harness.fixtures import configure, only
 from harness.programs import ECHO_SERVERS, Program
 
 HERE = Path(__file__).parent
@@ -116,6 +116,19 @@ def test_a_drain_closes_cleanly_with_1001(stays_after_goaway, host, page, backen
     assert page.run("await fetch('/small.bin'); return echoes(await connect('/ws/again'));")
     page.reload()
     assert protocols(host, 5) == {"HTTP/2.0"}
+
+
+@only("nginx")
+@configure(nginx="keepalive_requests 5;")
+def test_a_websocket_outlasts_keepalive_requests(host, page):
+    assert page.run("""
+        socket = await connect("/ws/echo");
+        for (let count = 0; count < 20; count++)
+            await (await fetch("/small.bin", { cache: "no-store" })).blob();
+        return socket.readyState === WebSocket.OPEN && echoes(socket);""")
+    assert page.run("socket.close(1000); return socket.ending;") == [1000, True]
+    assert protocols(host, 1) == {"HTTP/2.0"}
+    assert len({line.split()[0] for line in host.wait_log(" /", "ports.log", 22)}) == 1
 
 
 def test_a_fetch_with_150_websockets_open(host, page):
