@@ -11,7 +11,7 @@ from pathlib import Path
 
 import chart
 from harness.util import ROOT, raise_descriptor_limit
-from measures import echoes, idle, latency, requests
+from measures import echoes, idle, latency, requests, upload
 from servers import BUILD, SERVERS, Site
 
 ROUNDS = int(os.environ.get("ROUNDS", 5))
@@ -28,6 +28,13 @@ COSTS = [
     ("16 KiB echo", "µs", echoes(10, 20, 20, 16384), (0.80, 0.70)),
     ("idle socket, 20 a connection", "KiB", idle(100, 20), (10, 24)),
     ("idle socket, 1 a connection", "KiB", idle(2000, 1), (27, 56)),
+]
+
+# Name, measure, and the hosts that it applies to.
+UPLOADS = [
+    ("upload over 100 ms", upload("/sink/body", 0.1), HOSTS),
+    ("upload over 20 ms", upload("/sink/body", 0.02), HOSTS),
+    ("upload over 100 ms, unbuffered", upload("/sink/unbuffered", 0.1), ["nginx"]),
 ]
 
 # Name, unit, and the measure for a number of connections and of streams on each.
@@ -73,6 +80,10 @@ def against_targets(costs):
         yield cells
 
 
+def pairs(hosts):
+    return [server for host in hosts for server in (host, HOSTS[host])]
+
+
 def machine():
     cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or ["a CPU"]
     versions = ", ".join(f"{name} {server.version()}" for name, server in SERVERS.items()
@@ -88,7 +99,7 @@ def rewrite(page, sections):
     (ROOT / page).write_text(text)
 
 
-def publish(costs, delays, growth):
+def publish(costs, delays, uploads, growth):
     units = {name: unit for name, unit, *_ in COSTS}
     engine = subprocess.run(["make", "-s", "--no-print-directory", "-C", ROOT, "bench-engine"],
                             check=True, stdout=subprocess.PIPE, text=True).stdout
@@ -100,6 +111,9 @@ def publish(costs, delays, growth):
         "targets": table(["", OURS[0], "target", OURS[1], "target"], against_targets(costs)),
         "latency": table(["", *delays], ([f"{name}, ms", *(show(d[i]) for d in delays.values())]
                                          for i, name in enumerate(["p50", "p99"]))),
+        "uploads": table(["", *pairs(HOSTS)],
+                         ([f"{name}, MB/s", *(show(figures.get(server)) for server in pairs(HOSTS))]
+                          for name, figures in uploads.items())),
         "growth": table(["connections × streams", *(f"{c} × {s}" for c, s in SHAPES)],
                         ([f"{server}, {name}", *(show(shape[server]) for shape in shapes)]
                          for server in OURS for name, shapes in growth.items())),
@@ -127,14 +141,17 @@ def main(words):
                   if wanted("latency") and (figures := latency(site, server))}
         for name, (p50, p99) in delays.items():
             print(f"latency, ms: {name} p50 {show(p50)}, p99 {show(p99)}", flush=True)
+        uploads = {name: median(site, name, "MB/s", measure, pairs(hosts), ROUNDS)
+                   for name, measure, hosts in UPLOADS if wanted(name)}
         growth = {f"{name}, {unit}": [median(site, f"growth of {name} at {c} × {s}", unit,
                                              measure(c, s), OURS, min(ROUNDS, 3))
                                       for c, s in SHAPES]
                   for name, unit, measure in GROWTH if wanted("growth")}
     if not words:
-        publish(costs, delays, growth)
-    elif not (costs or delays or growth):
-        sys.exit(f"No such row. There are: {'; '.join(row[0] for row in COSTS)}; latency; growth")
+        publish(costs, delays, uploads, growth)
+    elif not (costs or delays or uploads or growth):
+        names = "; ".join(row[0] for row in COSTS + UPLOADS)
+        sys.exit(f"No such row. There are: {names}; latency; growth")
 
 
 if __name__ == "__main__":

@@ -3,10 +3,12 @@ import statistics
 import subprocess
 import time
 
+from distance import delay_line
 from harness.client import Client, dial
 from servers import BUILD, started
 
 READ_RATE, RECEIVE_BUFFER, LATENCY_SECONDS = 2_000_000, 32768, 6
+UPLOAD_SECONDS, CURL_TIMED_OUT = 5, 28
 
 
 def h2load(port, path, count, connections=1, streams=1):
@@ -53,6 +55,21 @@ def echoes(connections, each, messages, size):
 def idle(connections, each):
     """KiB for a socket that has echoed one small message."""
     return lambda site, server: _sockets(site, server, connections, each, 1, 64)[1]
+
+
+def upload(path, round_trip):
+    """MB a second, from the handshake to the response. A slow upload is cut off."""
+    def measure(site, server):
+        with site.run(server) as running, delay_line(running.port, round_trip) as port:
+            curl = subprocess.run(
+                ["curl", "-sk", "--noproxy", "*", "-m", str(UPLOAD_SECONDS), "-H", "Expect:",
+                 "-w", "%{http_version} %{http_code} %{size_upload} %{time_total}",
+                 "-T", site.dir / "upload", f"https://127.0.0.1:{port}{path}"],
+                capture_output=True, text=True)
+            assert curl.stdout.startswith("2 204 ") or curl.returncode == CURL_TIMED_OUT, curl
+        size, seconds = map(float, curl.stdout.split()[2:])
+        return size / seconds / 1e6
+    return measure
 
 
 class SlowSocket:

@@ -1,6 +1,7 @@
 """The servers that are compared: one process or worker each, with TLS 1.3 and no access log.
 
-Each proxies /ws/ to the echo backend and /origin/ to the origin, over kept connections.
+Each proxies /ws/ to the echo backend and /origin/ to the origin, over kept connections. The hosts
+also proxy /sink/ to a backend that reads a body.
 """
 import contextlib
 import os
@@ -13,10 +14,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from distance import body_sink
 from harness.util import ROOT, Port, certificate, listening, until
 
 BUILD = ROOT / os.environ.get("BUILD", "build")
-FILES = {"1k": 1 << 10, "1m": 1 << 20, "bulk": 64 << 20}
+FILES = {"1k": 1 << 10, "1m": 1 << 20, "bulk": 64 << 20, "upload": 50_000_000}
 
 NGINX = """
 {load}
@@ -31,6 +33,7 @@ http {{
     fastcgi_temp_path {dir}/temp;
     uwsgi_temp_path {dir}/temp;
     scgi_temp_path {dir}/temp;
+    client_max_body_size 0;
     open_file_cache max=10;
     keepalive_requests 1000000000;
     ssl_protocols TLSv1.3;
@@ -43,6 +46,11 @@ http {{
         {switch}
         root {www};
         location /origin/ {{ proxy_pass http://origin/; proxy_set_header Connection ""; }}
+        location /sink/ {{ proxy_pass http://127.0.0.1:{sink}; }}
+        location /sink/unbuffered {{
+            proxy_pass http://127.0.0.1:{sink};
+            proxy_request_buffering off;
+        }}
         location /ws/ {{
             proxy_pass http://127.0.0.1:{echo};
             proxy_set_header Upgrade $http_upgrade;
@@ -73,6 +81,7 @@ Listen 127.0.0.1:{port}
 Protocols h2 http/1.1
 DocumentRoot {www}
 ProxyPass /origin/ http://127.0.0.1:{origin}/
+ProxyPass /sink/ http://127.0.0.1:{sink}/
 ProxyPass /ws/ http://127.0.0.1:{echo}/ upgrade=websocket
 SSLEngine on
 SSLCertificateFile {pem}
@@ -200,7 +209,7 @@ def started(*command, **options):
 
 
 class Site(contextlib.ExitStack):
-    """The files, the origin and the echo backend, which all servers share."""
+    """The files, the origin and the backends, which all servers share."""
 
     def __enter__(self):
         super().__enter__()
@@ -209,7 +218,7 @@ class Site(contextlib.ExitStack):
         self.dir.chmod(0o755)
         for name, size in FILES.items():
             (self.dir / name).write_bytes(os.urandom(size))
-        self.echo, self.origin = Port(), 1
+        self.echo, self.origin, self.sink = Port(), 1, self.enter_context(body_sink())
         self.enter_context(started(BUILD / "bench/backend", self.echo.number))
         self.origin = self.enter_context(self.run(ORIGIN)).port
         return self
@@ -221,7 +230,7 @@ class Site(contextlib.ExitStack):
         threads = 25 + sockets * server.thread_per_socket
         (folder / "config").write_text(server.template.format(
             dir=folder, www=self.dir, port=port.number, origin=self.origin, echo=self.echo.number,
-            pem=certificate("localhost"), threads=threads, spare=threads * 2))
+            sink=self.sink, pem=certificate("localhost"), threads=threads, spare=threads * 2))
         command = server.command.format(dir=folder, config=folder / "config").split()
         with open(folder / "log", "a") as log, started(*command, stdout=log, stderr=log) as process:
             try:
