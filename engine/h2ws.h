@@ -150,8 +150,8 @@ typedef enum {
     H2WS_OPT_TRACE,           /* log each frame [0] */
     H2WS_OPT_PADDING,         /* the most random padding on DATA and HEADERS, up to 255 (0) [0] */
     H2WS_OPT_MAX_FLOW_ERRORS, /* GOAWAY past this many streams that broke flow control (0) [0] */
-    H2WS_OPT_DISTANT_WINDOW, /* further window that the bodies of a distant peer share (0) [0] */
-    H2WS_OPT_SHOW_MISTAKES,  /* the host answers a request with a `mistake`, not the engine [0] */
+    H2WS_OPT_DISTANT_WINDOW,  /* further window that the bodies of a distant peer share (0) [0] */
+    H2WS_OPT_SHOW_MISTAKES,   /* the host answers a request with a `mistake`, not the engine [0] */
 
     /* These can also be set for one stream. */
     H2WS_OPT_BODY_TIMEOUT = 16, /* while a read waits for body bytes (0) [server 60 s, client 0] */
