@@ -126,6 +126,13 @@ resets_crossed(side *s, const watched *stream)
                          stream->over_limit || stream->out.end);
 }
 
+/* The same for the NO_ERROR that follows an early response, if the peer ends and then resets. */
+static bool
+end_and_reset_crossed(const watched *stream)
+{
+    return stream->in.reset && stream->in.end > stream->out.end;
+}
+
 static void
 probe_stream(side *s, watched *stream)
 {
@@ -141,7 +148,8 @@ probe_stream(side *s, watched *stream)
         if (stream->id <= s->watch.last_id_out)
             expect(s, late_frame(s, HEADERS, stream->id - 2), NULL, skipped[s->strict]);
     } else if (state == OPEN || state == ABANDONED || stream->id % 2 == 0 ||
-               (state == PEER_RESET && resets_crossed(s, stream))) {
+               (state == PEER_RESET && resets_crossed(s, stream)) ||
+               (state == BOTH_ENDED && end_and_reset_crossed(stream))) {
         return;
     } else if (state != PEER_ENDED && one_in(4)) {
         expect(s, frame_with_number(PICK(RST_STREAM, WINDOW_UPDATE), stream->id, 8), stream,
