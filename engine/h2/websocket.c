@@ -283,7 +283,7 @@ hw_websocket_await(const h2ws_stream *s)
     const h2ws_relay *r = &s->ws->relay;
 
     if (s->websocket == HW_WS_OPEN && r->verdict >= H2WS_RELAY_ENDING) {
-        return r->ways[H2WS_TO_BACKEND].closed || s->life.peer_ended ? H2WS_END : H2WS_CLOSED;
+        return HW_UP(r)->stage == HW_WAY_CLOSED || s->life.peer_ended ? H2WS_END : H2WS_CLOSED;
     }
     if (s->websocket == HW_WS_REFUSED && (!s->life.local || s->life.peer_ended)) {
         return H2WS_END;
@@ -304,7 +304,7 @@ hw_websocket_consumed(h2ws_stream *s, size_t size)
 ptrdiff_t
 hw_websocket_write(h2ws_stream *s, const uint8_t *data, size_t fitting, size_t size)
 {
-    if (s->ws->relay.ways[H2WS_TO_CLIENT].sender_done) {
+    if (HW_DOWN(&s->ws->relay)->ended) {
         return H2WS_CLOSED;
     }
     relay(s, H2WS_TO_CLIENT, data, fitting);
@@ -419,7 +419,7 @@ hw_websocket_explain(const h2ws_stream *s, h2ws_cause cause, const char **reason
         *party = r->closer == HW_BY_CLIENT ? HW_BY_PEER : host;
     } else if (cause == H2WS_CAUSE_COMPLETE) {
         *reason = "ws_no_close";
-        *party = r->client_ended && !r->ways[H2WS_TO_CLIENT].sender_done ? HW_BY_PEER : host;
+        *party = HW_UP(r)->ended && !HW_DOWN(r)->ended ? HW_BY_PEER : host;
     }
 }
 
@@ -444,14 +444,14 @@ hw_websocket_endpoint(const h2ws_stream *s)
 bool
 hw_websocket_output_is_over(const h2ws_stream *s)
 {
-    return s->ws->relay.ways[H2WS_TO_CLIENT].closed;
+    return HW_DOWN(&s->ws->relay)->stage == HW_WAY_CLOSED;
 }
 
 bool
 hw_websocket_input_is_over(const h2ws_stream *s)
 {
-    const hw_ws_way *way = &s->ws->relay.ways[H2WS_TO_BACKEND];
-    return way->closed || way->sender_done;
+    const h2ws_relay *r = &s->ws->relay;
+    return HW_UP(r)->stage == HW_WAY_CLOSED || hw_relay_client_is_done(r);
 }
 
 void
@@ -477,6 +477,7 @@ hw_websocket_send(h2ws_stream *s, unsigned opcode, bool final, const void *data,
 void
 hw_websocket_fail(h2ws_stream *s, unsigned code)
 {
-    hw_relay_endpoint_failed(&s->ws->relay, code);
+    hw_relay_refuse(&s->ws->relay, HW_UP(&s->ws->relay), code);
+    hw_relay_review(&s->ws->relay);
     obey(s);
 }

@@ -2,6 +2,8 @@
 
 enum { FIN = 0x80, RESERVED = 0x70, OPCODE = 0x0f, CONTROL = 0x08, MASKED = 0x80, LENGTH = 0x7f };
 
+#define BAD_CONTROL "a fragmented or oversize control frame"
+
 static size_t
 length_bytes(const uint8_t *header)
 {
@@ -13,6 +15,18 @@ static size_t
 header_size(const uint8_t *header)
 {
     return 2 + length_bytes(header) + (header[1] & MASKED ? 4 : 0);
+}
+
+static uint64_t
+payload_size(const uint8_t *header)
+{
+    size_t extra = length_bytes(header);
+    uint64_t length = extra ? 0 : header[1] & LENGTH;
+
+    for (size_t i = 0; i < extra; i++) {
+        length = length << 8 | header[2 + i];
+    }
+    return length;
 }
 
 /* What the first two bytes can show. */
@@ -31,8 +45,7 @@ check_start(const hw_ws_scanner *s)
         return "an unknown opcode";
     }
     if (opcode & CONTROL) {
-        bool fits = s->held[0] & FIN && (s->held[1] & LENGTH) <= HW_WS_CONTROL_PAYLOAD;
-        return fits ? NULL : "a fragmented or oversize control frame";
+        return s->held[0] & FIN && (s->lenient || !length_bytes(s->held)) ? NULL : BAD_CONTROL;
     }
     if ((opcode == HW_WS_CONTINUATION) != s->fragmented) {
         return s->fragmented ? "a message inside a message" : "a continuation of no message";
@@ -41,34 +54,22 @@ check_start(const hw_ws_scanner *s)
 }
 
 static const char *
-begin_data(hw_ws_scanner *s, hw_ws_piece *piece)
+check_length(const hw_ws_scanner *s, uint64_t length)
 {
     size_t extra = length_bytes(s->held);
-    uint64_t length = extra ? 0 : s->held[1] & LENGTH;
-
-    for (size_t i = 0; i < extra; i++) {
-        length = length << 8 | s->held[2 + i];
-    }
     bool padded = (extra == 2 && length < 126) || (extra == 8 && length <= 0xffff);
+
     if (length > INT64_MAX || (padded && !s->lenient)) {
         return "a frame length in the wrong form";
     }
-    s->message = hw_min((s->fragmented ? s->message : 0) + length, INT64_MAX);
-    s->fragmented = !(s->held[0] & FIN);
-    s->left = length;
-    piece->ends_message = !length && !s->fragmented;
-    return NULL;
+    return s->held[0] & CONTROL && length > HW_WS_CONTROL_PAYLOAD ? BAD_CONTROL : NULL;
 }
 
 static const char *
-check_control(const hw_ws_piece *piece)
+check_close(const hw_ws_scanner *s, const hw_ws_piece *piece, uint64_t length)
 {
-    size_t length = piece->data[1] & LENGTH;
-    if (piece->opcode == H2WS_CLOSE && length &&
-        (length == 1 || !hw_ws_is_close_code(hw_ws_close_code(piece)))) {
-        return "a Close frame with an invalid code";
-    }
-    return NULL;
+    bool valid = s->lenient || !length || hw_ws_is_close_code(hw_ws_close_code(piece));
+    return valid ? NULL : "a Close frame with an invalid code";
 }
 
 /* Returns whether `wanted` bytes are held. */
@@ -97,9 +98,14 @@ hw_ws_scan(hw_ws_scanner *s, const uint8_t *data, size_t size, hw_ws_piece *piec
     if (s->fault || !hold(s, 2, data, size, &used) || (s->fault = check_start(s))) {
         return size;
     }
-    bool control = s->held[0] & CONTROL;
     size_t header = header_size(s->held);
-    if (!hold(s, header + (control ? s->held[1] & LENGTH : 0), data, size, &used)) {
+    if (!hold(s, header, data, size, &used)) {
+        return size;
+    }
+    bool control = s->held[0] & CONTROL;
+    uint64_t length = payload_size(s->held);
+    if ((s->fault = check_length(s, length)) ||
+        (control && !hold(s, header + (size_t)length, data, size, &used))) {
         return size;
     }
 
@@ -107,9 +113,14 @@ hw_ws_scan(hw_ws_scanner *s, const uint8_t *data, size_t size, hw_ws_piece *piec
     piece->size = s->held_size;
     piece->mask = s->held[1] & MASKED ? s->held + header - 4 : NULL;
     piece->opcode = s->held[0] & OPCODE;
-    s->fault = !control ? begin_data(s, piece) : s->lenient ? NULL : check_control(piece);
-    if (s->fault) {
+    if (piece->opcode == H2WS_CLOSE && (s->fault = check_close(s, piece, length))) {
         return size;
+    }
+    if (!control) {
+        s->message = hw_min((s->fragmented ? s->message : 0) + length, INT64_MAX);
+        s->fragmented = !(s->held[0] & FIN);
+        s->left = length;
+        piece->ends_message = !length && !s->fragmented;
     }
     s->held_size = 0;
     piece->kind = control ? HW_WS_CONTROL_FRAME : HW_WS_DATA_HEADER;
@@ -119,7 +130,7 @@ hw_ws_scan(hw_ws_scanner *s, const uint8_t *data, size_t size, hw_ws_piece *piec
 size_t
 hw_ws_control_payload(const hw_ws_piece *piece, uint8_t payload[HW_WS_CONTROL_PAYLOAD])
 {
-    size_t size = piece->data[1] & LENGTH;
+    size_t size = piece->size - header_size(piece->data);
     hw_ws_mask(payload, piece->data + piece->size - size, size, piece->mask, 0);
     return size;
 }

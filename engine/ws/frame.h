@@ -27,7 +27,7 @@ typedef struct {
     uint64_t message;  /* the current message's size, as far as headers have declared it */
     const char *fault; /* sticks; words that follow "sent" */
     uint8_t held_size;
-    uint8_t held[HW_WS_CONTROL]; /* a header or a control frame, until it is whole */
+    uint8_t held[HW_WS_HEADER + HW_WS_CONTROL_PAYLOAD]; /* a header, or a whole control frame */
     bool masked, extensions;
     bool lenient;    /* any mask bit, reserved bit, length form and close code will do */
     bool fragmented; /* the last data frame was not final */

@@ -1,15 +1,12 @@
+/* A relay's life: how each side ends, what is timed, and the verdict that follows from them. */
 #include "ws/relay.h"
 
 #include "status/limits.h"
 
 enum {
-    PATIENCE = 5000,            /* how long a closing WebSocket waits for the other side */
-    BACKEND_PATIENCE = 30000,   /* for the answer to a Close: longer than browsers wait */
-    ENDPOINT_MESSAGE = 16 << 20 /* the size limit where none is set, since messages are joined */
+    PATIENCE = 5000,         /* how long a closing WebSocket waits for the other side */
+    BACKEND_PATIENCE = 30000 /* for the answer to a Close: longer than browsers wait */
 };
-
-#define UP(r) (&(r)->ways[H2WS_TO_BACKEND])
-#define DOWN(r) (&(r)->ways[H2WS_TO_CLIENT])
 
 /* ---- Life ---- */
 
@@ -25,8 +22,8 @@ hw_relay_open(h2ws_relay *r, hw_log *log, uint32_t id, bool client_masks, bool e
     HW_ASSERT(!r->log);
     r->log = log;
     r->id = id;
-    UP(r)->scanner = (hw_ws_scanner){.masked = client_masks, .extensions = extensions};
-    DOWN(r)->scanner = (hw_ws_scanner){.masked = !client_masks, .extensions = extensions};
+    HW_UP(r)->scanner = (hw_ws_scanner){.masked = client_masks, .extensions = extensions};
+    HW_DOWN(r)->scanner = (hw_ws_scanner){.masked = !client_masks, .extensions = extensions};
     hw_keepalive_heard(&r->keepalive, hw_now(log->env));
 }
 
@@ -64,84 +61,77 @@ h2ws_relay_free(h2ws_relay *r)
 
 /* ---- The verdict ---- */
 
-/* With become_pipe(), this is all that assigns `verdict`. */
+/* Nothing else assigns `verdict`. */
 static void
 decide(h2ws_relay *r, h2ws_verdict verdict)
 {
-    HW_ASSERT(verdict != H2WS_RELAY_ENDED || r->verdict >= H2WS_RELAY_ENDING);
-    HW_ASSERT(verdict != H2WS_RELAY_TIMED_OUT || r->verdict == H2WS_RELAY_OPEN);
-    if (verdict > r->verdict && r->verdict < H2WS_RELAY_OVER) {
-        r->verdict = verdict;
+    bool was_open = r->verdict == H2WS_RELAY_OPEN;
+
+    if (verdict == r->verdict || r->verdict >= H2WS_RELAY_OVER) {
+        return;
+    }
+    HW_ASSERT(verdict > r->verdict || (r->verdict == H2WS_RELAY_CLOSING && r->piped));
+    HW_ASSERT(verdict != H2WS_RELAY_ENDED || r->verdict == H2WS_RELAY_ENDING);
+    HW_ASSERT(verdict != H2WS_RELAY_TIMED_OUT || was_open);
+    r->verdict = verdict;
+    if (was_open) {
+        hw_relay_progress(r);
     }
 }
 
-/* Restarts the wait of a closing socket. */
-static void
-progress(h2ws_relay *r)
+void
+hw_relay_progress(h2ws_relay *r)
 {
     if (r->verdict != H2WS_RELAY_OPEN) {
         r->active_at = hw_now(r->log->env);
     }
 }
 
-static void
-begin_closing(h2ws_relay *r)
+bool
+hw_relay_client_is_done(const h2ws_relay *r)
 {
-    decide(r, H2WS_RELAY_CLOSING);
-    progress(r);
+    return HW_UP(r)->said_close || HW_UP(r)->ended || HW_UP(r)->scanner.fault;
+}
+
+static bool
+is_closing(const h2ws_relay *r)
+{
+    return r->cut || HW_UP(r)->ended || HW_DOWN(r)->ended || (r->closer && !r->piped);
+}
+
+/* Whether the client has been given all that it is going to get. */
+static bool
+output_is_over(const h2ws_relay *r)
+{
+    const hw_ws_way *way = HW_DOWN(r);
+
+    if (r->piped) {
+        return way->ended;
+    }
+    return way->stage == HW_WAY_CLOSED ||
+           (way->ended && !(way->close_due && way->stage == HW_WAY_BETWEEN));
 }
 
 /* After a Close, the end waits for the client's: Chromium reports 1006 otherwise. */
-static void
-review(h2ws_relay *r)
+static bool
+may_end(const h2ws_relay *r)
 {
-    const hw_ws_way *down = DOWN(r);
-    bool close_is_next = down->close_due && !down->inside && !down->pipe;
-    bool answered = UP(r)->sender_done || (UP(r)->said_close && down->said_close);
+    bool awaits_answer = HW_DOWN(r)->stage == HW_WAY_CLOSED || HW_DOWN(r)->said_close;
 
-    if (down->pipe && down->close_due) {
-        decide(r, H2WS_RELAY_ENDING); /* in place of a Close that cannot be added */
-    } else if (!close_is_next && (down->closed ? answered : down->sender_done)) {
-        decide(r, H2WS_RELAY_ENDING);
-    }
-    if (r->verdict == H2WS_RELAY_ENDED && r->client_ended) {
+    return (r->piped && r->cut) ||
+           (output_is_over(r) && (!awaits_answer || hw_relay_client_is_done(r)));
+}
+
+void
+hw_relay_review(h2ws_relay *r)
+{
+    if (r->verdict < H2WS_RELAY_ENDING) {
+        decide(r, !is_closing(r) ? H2WS_RELAY_OPEN
+                  : may_end(r)   ? H2WS_RELAY_ENDING
+                                 : H2WS_RELAY_CLOSING);
+    } else if (r->verdict == H2WS_RELAY_ENDED && HW_UP(r)->ended) {
         decide(r, H2WS_RELAY_OVER);
     }
-}
-
-static void
-note_close(h2ws_relay *r, hw_ws_party closer, unsigned code)
-{
-    if (!r->closer || (closer == HW_BY_RELAY && r->verdict == H2WS_RELAY_OPEN)) {
-        r->closer = closer;
-        r->close_code = (uint16_t)code;
-        begin_closing(r);
-    }
-}
-
-static void
-owe_close(hw_ws_way *way, unsigned code)
-{
-    if (!way->closed && !way->close_due) {
-        way->close_due = (uint16_t)code;
-    }
-}
-
-static void
-close_both_ways(h2ws_relay *r, unsigned code)
-{
-    note_close(r, HW_BY_RELAY, code);
-    /* An endpoint learns of it from the client's answer, or from the stream's end. */
-    if (!r->endpoint) {
-        owe_close(UP(r), code);
-    }
-    owe_close(DOWN(r), code);
-}
-
-bool
-hw_relay_is_complete(const h2ws_relay *r)
-{
-    return UP(r)->said_close && DOWN(r)->closed && r->delivered == r->given;
 }
 
 h2ws_verdict
@@ -150,233 +140,64 @@ h2ws_relay_verdict(const h2ws_relay *r)
     return r->verdict;
 }
 
-/* ---- Bytes ---- */
-
-/* Whether bytes that go this way can still reach anyone. */
-static bool
-is_open(const h2ws_relay *r, const hw_ws_way *way)
-{
-    return !way->closed && (way == UP(r) || (r->verdict < H2WS_RELAY_ENDING && !r->client_deaf));
-}
-
-/* A way is judged if its faults end the socket. Any other becomes a pipe. */
-static bool
-is_judged(const h2ws_relay *r, const hw_ws_way *way)
-{
-    return r->rules.strict || r->endpoint || (way == UP(r) && r->rules.max_message);
-}
-
 bool
-hw_relay_drops_output(const h2ws_relay *r)
+hw_relay_is_complete(const h2ws_relay *r)
 {
-    return DOWN(r)->closed &&
-           (!DOWN(r)->said_close || is_judged(r, DOWN(r)) || r->verdict >= H2WS_RELAY_ENDING);
+    return HW_UP(r)->said_close && HW_DOWN(r)->got_close && r->delivered == r->given;
 }
 
-static bool
-own_frame_is_next(const h2ws_relay *r, const hw_ws_way *way)
-{
-    return hw_relay_has_frame(r, (h2ws_way)(way - r->ways));
-}
-
-static h2ws_slice
-make_own_frame(h2ws_relay *r, hw_ws_way *way)
-{
-    uint8_t code[2] = {(uint8_t)(way->close_due >> 8), (uint8_t)way->close_due};
-    const hw_env *masker = way->scanner.masked ? r->log->env : NULL;
-    bool heard = is_open(r, way);
-    size_t size;
-
-    if (way->close_due) {
-        size = hw_ws_write(way->own, H2WS_CLOSE, true, masker, code, sizeof code);
-        way->close_due = 0;
-        way->closed = true;
-    } else {
-        size = hw_ws_write(way->own, H2WS_PING, true, masker, HW_WS_PING_PAYLOAD,
-                           sizeof HW_WS_PING_PAYLOAD - 1);
-        hw_keepalive_sent(&r->keepalive, r->given + size);
-    }
-    return (h2ws_slice){way->own, heard ? size : 0};
-}
+/* ---- Close frames ---- */
 
 static void
-check_size(h2ws_relay *r)
+note_closer(h2ws_relay *r, hw_ws_party closer, unsigned code)
 {
-    uint32_t limit = r->rules.max_message || !r->endpoint ? r->rules.max_message : ENDPOINT_MESSAGE;
-
-    if (limit && UP(r)->scanner.message > limit && !UP(r)->closed) {
-        hw_log_limit(r->log, HW_LIMIT_MESSAGE, r->id, "sent a WebSocket message over %u bytes",
-                     limit);
-        close_both_ways(r, HW_WS_TOO_BIG);
-        UP(r)->closed = r->endpoint;
+    /* A Close in a pipe has ended nothing, so the relay's own reason replaces it. */
+    if (!r->closer || (closer == HW_BY_RELAY && r->piped && !r->cut)) {
+        r->closer = closer;
+        r->close_code = (uint16_t)code;
     }
 }
 
 static void
-broke_framing(h2ws_relay *r, hw_ws_way *way, const char *fault)
+owe_close(hw_ws_way *way, unsigned code)
 {
-    if (way == UP(r)) {
-        hw_log_peer(r->log, r->id, "broke WebSocket framing with %s", fault);
-        way->sender_done = true;
-    } else {
-        hw_log_error(r->log, r->id, "backend broke WebSocket framing with %s", fault);
+    if (!way->close_due) {
+        way->close_due = (uint16_t)code;
     }
-    close_both_ways(r, HW_WS_PROTOCOL_ERROR);
 }
 
-/* What looked like a Close was none, so a socket that only closed for that is open again. */
+/* Each side gets Close with `code` at its next frame boundary, if it has one and no Close yet. */
 static void
-become_pipe(h2ws_relay *r, hw_ws_way *way, const char *fault)
+cut(h2ws_relay *r, unsigned code)
 {
-    if (!r->piped) {
-        hw_log_peer(r->log, r->id, "and backend exchange %s, so their WebSocket passes unread",
-                    fault);
+    note_closer(r, HW_BY_RELAY, code);
+    r->cut = true;
+    /* An endpoint learns of it from the client's answer, or from the stream's end. */
+    if (!r->endpoint) {
+        owe_close(HW_UP(r), code);
     }
-    r->piped = true;
-    for (hw_ws_way *each = r->ways; each < r->ways + 2; each++) {
-        if (each == way || (!is_judged(r, each) && each->closed == each->said_close)) {
-            each->pipe = true;
-            each->closed = each->said_close = false;
-        }
-    }
-    UP(r)->sender_done = r->client_ended || (UP(r)->sender_done && !UP(r)->pipe);
-    if (r->verdict == H2WS_RELAY_CLOSING && r->closer != HW_BY_RELAY && !UP(r)->sender_done) {
-        r->verdict = H2WS_RELAY_OPEN;
+    owe_close(HW_DOWN(r), code);
+}
+
+void
+hw_relay_refuse(h2ws_relay *r, hw_ws_way *way, unsigned code)
+{
+    cut(r, code);
+    if (!hw_relay_has_frame(r, (h2ws_way)(way - r->ways))) {
+        way->stage = HW_WAY_CLOSED;
     }
 }
 
-/* Returns whether the piece is to be sent on. */
-static bool
-follow(h2ws_relay *r, hw_ws_way *way, const hw_ws_piece *piece)
+void
+hw_relay_saw_close(h2ws_relay *r, hw_ws_way *way, unsigned code)
 {
-    bool up = way == UP(r);
-
-    if (up && piece->kind == HW_WS_DATA_HEADER) {
-        check_size(r);
-    }
-    bool passes = is_open(r, way) && !own_frame_is_next(r, way) &&
-                  (piece->kind != HW_WS_NOTHING || !way->holds);
-    if (passes) {
-        way->inside = way->scanner.left || way->scanner.held_size;
-        way->messages += piece->ends_message;
-    }
-    if (piece->opcode == H2WS_CLOSE) {
-        way->said_close = !way->closed || up;
-        way->closed = true;
-        way->sender_done |= up;
-        note_close(r, up ? HW_BY_CLIENT : HW_BY_BACKEND, hw_ws_close_code(piece));
-    }
-    return passes;
+    way->said_close = true;
+    way->stage = HW_WAY_CLOSED;
+    note_closer(r, way == HW_UP(r) ? HW_BY_CLIENT : HW_BY_BACKEND, code);
+    hw_relay_review(r);
 }
 
-/* Bytes have come behind their sender's own Close. Returns whether the way is a pipe for that. */
-static bool
-follows_close(h2ws_relay *r, hw_ws_way *way)
-{
-    static const char fault[] = "bytes after a Close";
-    bool handshake_done = UP(r)->said_close && DOWN(r)->said_close;
-
-    if (handshake_done || r->closer == HW_BY_RELAY || r->rules.strict || r->endpoint ||
-        r->verdict >= H2WS_RELAY_ENDING) {
-        return false;
-    }
-    if (!is_judged(r, way)) {
-        become_pipe(r, way, fault);
-    } else if (!DOWN(r)->closed && !DOWN(r)->close_due) {
-        broke_framing(r, way, fault);
-    }
-    return way->pipe;
-}
-
-/* The client's bytes are followed even behind the relay's Close, to find the one that answers it.
- */
-static bool
-is_followed(const h2ws_relay *r, const hw_ws_way *way)
-{
-    return !way->scanner.fault && !(way == UP(r) ? way->sender_done : way->closed);
-}
-
-/* Takes one piece, or all that is left. `piece` is what of it passes, and may be empty. */
-static size_t
-take_piece(h2ws_relay *r, hw_ws_way *way, const uint8_t *data, size_t size, h2ws_slice *piece)
-{
-    hw_ws_scanner *scanner = &way->scanner;
-    hw_ws_piece found;
-
-    *piece = (h2ws_slice){data, 0};
-    if (way->pipe || (way->said_close && follows_close(r, way))) {
-        piece->size = is_open(r, way) ? size : 0;
-        return size;
-    }
-    if (!is_followed(r, way)) {
-        return size;
-    }
-    if (!scanner->held_size) {
-        way->holds = is_judged(r, way);
-        scanner->lenient = !r->rules.strict && !r->endpoint;
-    }
-
-    size_t taken = hw_ws_scan(scanner, data, size, &found);
-    if (scanner->fault && (way->holds || way->closed)) {
-        broke_framing(r, way, scanner->fault);
-    } else if (scanner->fault) {
-        become_pipe(r, way, scanner->fault);
-        piece->size = is_open(r, way) ? size : 0;
-    } else if (follow(r, way, &found)) {
-        /* The scanner has put together a piece that was held back from an earlier input. */
-        bool rejoined = way->holds && found.size > taken;
-        *piece = rejoined ? (h2ws_slice){found.data, found.size} : (h2ws_slice){data, taken};
-    }
-    return taken;
-}
-
-/* Gathers pieces while they lie side by side in the input. */
-static size_t
-scan(h2ws_relay *r, hw_ws_way *way, const uint8_t *data, size_t size, h2ws_slice *out)
-{
-    size_t used = 0;
-    h2ws_slice piece;
-
-    if (r->verdict >= H2WS_RELAY_OVER) {
-        return size;
-    }
-    while (used < size && !own_frame_is_next(r, way)) {
-        const uint8_t *at = data + used;
-
-        used += take_piece(r, way, at, size - used, &piece);
-        if (piece.data != at) {
-            HW_ASSERT(!out->size);
-            *out = piece;
-            break;
-        }
-        HW_ASSERT(!piece.size || at == data + out->size);
-        out->size += piece.size;
-    }
-    return used;
-}
-
-size_t
-h2ws_relay_pass(h2ws_relay *r, h2ws_way which, const void *data, size_t size, h2ws_slice *out)
-{
-    hw_ws_way *way = &r->ways[which];
-    size_t used = 0;
-
-    *out = (h2ws_slice){data, 0};
-    if (size && way == UP(r) && r->rules.ping) {
-        hw_keepalive_heard(&r->keepalive, hw_now(r->log->env));
-    } else if (size && way == DOWN(r) && !way->closed) {
-        progress(r);
-    }
-    if (!own_frame_is_next(r, way)) {
-        used = scan(r, way, data, size, out);
-    }
-    if (!out->size && own_frame_is_next(r, way)) {
-        *out = make_own_frame(r, way);
-    }
-    r->given += way == DOWN(r) ? out->size : 0;
-    review(r);
-    return used;
-}
+/* ---- News from the transport ---- */
 
 void
 h2ws_relay_delivered(h2ws_relay *r, h2ws_way way, size_t size)
@@ -386,23 +207,21 @@ h2ws_relay_delivered(h2ws_relay *r, h2ws_way way, size_t size)
             hw_keepalive_extend(&r->keepalive, r->log->env);
         }
         r->delivered = hw_min(r->delivered + size, r->given);
-        progress(r);
-    } else if (!DOWN(r)->closed && r->verdict < H2WS_RELAY_ENDED) {
+        hw_relay_progress(r);
+    } else if (HW_DOWN(r)->stage != HW_WAY_CLOSED && r->verdict < H2WS_RELAY_ENDED) {
         /* A backend that still reads has not come to the client's Close. */
-        progress(r);
+        hw_relay_progress(r);
     }
 }
-
-/* ---- Endings ---- */
 
 /* A browser leaves a page with a bare reset. The backend hears what it would on HTTP/1.1. */
 static void
 say_goodbye_for_client(h2ws_relay *r)
 {
-    hw_ws_way *way = UP(r);
+    hw_ws_way *way = HW_UP(r);
 
-    if (!r->endpoint && !r->piped && !way->closed && !way->inside && !way->scanner.held_size) {
-        note_close(r, HW_BY_CLIENT, HW_WS_GOING_AWAY);
+    if (!r->endpoint && !r->piped && way->stage == HW_WAY_BETWEEN && !way->scanner.held_size) {
+        note_closer(r, HW_BY_CLIENT, HW_WS_GOING_AWAY);
         owe_close(way, HW_WS_GOING_AWAY);
     }
 }
@@ -429,8 +248,8 @@ h2ws_relay_tell(h2ws_relay *r, h2ws_relay_news news)
         hw_keepalive_extend(&r->keepalive, r->log->env);
         break;
     case H2WS_CLIENT_ENDED:
-        UP(r)->sender_done = r->client_ended = true;
-        begin_closing(r);
+        HW_UP(r)->ended = true;
+        hw_relay_progress(r);
         break;
     case H2WS_CLIENT_DEAF:
         r->client_deaf = true;
@@ -443,22 +262,19 @@ h2ws_relay_tell(h2ws_relay *r, h2ws_relay_news news)
         decide(r, H2WS_RELAY_OVER);
         break;
     case H2WS_BACKEND_ENDED:
-        DOWN(r)->sender_done = true;
-        if (r->verdict == H2WS_RELAY_OPEN) {
-            begin_closing(r);
-        }
+        HW_DOWN(r)->ended = true;
         break;
     case H2WS_END_SENT:
         if (r->verdict == H2WS_RELAY_ENDING) {
             decide(r, H2WS_RELAY_ENDED);
-            progress(r);
+            hw_relay_progress(r);
         }
         break;
     case H2WS_DRAINING:
         start_drain(r);
         break;
     }
-    review(r);
+    hw_relay_review(r);
 }
 
 /* ---- Time ---- */
@@ -466,7 +282,7 @@ h2ws_relay_tell(h2ws_relay *r, h2ws_relay_news news)
 static uint64_t
 drain_deadline(const h2ws_relay *r)
 {
-    bool moot = r->verdict >= H2WS_RELAY_ENDING || DOWN(r)->closed || DOWN(r)->close_due;
+    bool moot = r->verdict >= H2WS_RELAY_ENDING || r->cut || (HW_DOWN(r)->said_close && !r->piped);
     return r->drain_at && !moot ? r->drain_at : H2WS_NEVER;
 }
 
@@ -490,7 +306,8 @@ close_deadline(const h2ws_relay *r)
     if (queued && !r->client_deaf) {
         return H2WS_NEVER;
     }
-    bool backends_turn = UP(r)->said_close && r->verdict == H2WS_RELAY_CLOSING && !r->client_deaf;
+    bool backends_turn =
+        HW_UP(r)->said_close && r->verdict == H2WS_RELAY_CLOSING && !r->client_deaf;
     return r->active_at + (backends_turn ? BACKEND_PATIENCE : PATIENCE);
 }
 
@@ -506,7 +323,7 @@ h2ws_relay_expire(h2ws_relay *r, bool held_back)
     uint64_t now = hw_now(r->log->env);
 
     if (drain_deadline(r) <= now) {
-        close_both_ways(r, HW_WS_GOING_AWAY);
+        cut(r, HW_WS_GOING_AWAY);
     } else if (close_deadline(r) <= now) {
         decide(r, r->verdict == H2WS_RELAY_CLOSING && !r->client_deaf ? H2WS_RELAY_ENDING
                                                                       : H2WS_RELAY_OVER);
@@ -520,15 +337,15 @@ h2ws_relay_expire(h2ws_relay *r, bool held_back)
             decide(r, H2WS_RELAY_TIMED_OUT);
         }
     }
-    review(r);
+    hw_relay_review(r);
 }
 
 uint64_t
 h2ws_relay_info(const h2ws_relay *r, h2ws_info info)
 {
     return info == H2WS_INFO_CLOSE_CODE     ? r->close_code
-           : info == H2WS_INFO_MESSAGES_IN  ? UP(r)->messages
-           : info == H2WS_INFO_MESSAGES_OUT ? DOWN(r)->messages
+           : info == H2WS_INFO_MESSAGES_IN  ? HW_UP(r)->messages
+           : info == H2WS_INFO_MESSAGES_OUT ? HW_DOWN(r)->messages
                                             : 0;
 }
 
@@ -543,20 +360,12 @@ hw_relay_set_endpoint(h2ws_relay *r)
 void
 hw_relay_endpoint_sent(h2ws_relay *r, unsigned opcode, bool final, size_t size, unsigned close_code)
 {
-    HW_ASSERT(r->endpoint && !DOWN(r)->closed && !DOWN(r)->inside &&
-              (!size || is_open(r, DOWN(r))));
+    HW_ASSERT(r->endpoint && HW_DOWN(r)->stage == HW_WAY_BETWEEN);
+    HW_ASSERT(!size || (r->verdict < H2WS_RELAY_ENDING && !r->client_deaf));
     r->given += size;
-    DOWN(r)->messages += final && opcode < H2WS_CLOSE;
+    HW_DOWN(r)->messages += final && opcode < H2WS_CLOSE;
     if (opcode == H2WS_CLOSE) {
-        DOWN(r)->closed = true;
-        note_close(r, HW_BY_BACKEND, close_code);
+        HW_DOWN(r)->got_close = size != 0;
+        hw_relay_saw_close(r, HW_DOWN(r), close_code);
     }
-    review(r);
-}
-
-void
-hw_relay_endpoint_failed(h2ws_relay *r, unsigned code)
-{
-    UP(r)->closed = true;
-    close_both_ways(r, code);
 }

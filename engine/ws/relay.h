@@ -1,4 +1,7 @@
-/* The record behind h2ws_relay.h, and what the engine's own transport may do with it besides. */
+/*
+ * The record behind h2ws_relay.h, and what the engine's own transport may do with it besides.
+ * way.c moves the bytes of each direction. relay.c decides from both when the socket ends.
+ */
 #ifndef HW_RELAY_H
 #define HW_RELAY_H
 
@@ -9,17 +12,28 @@
 
 typedef enum { HW_BY_NOBODY, HW_BY_CLIENT, HW_BY_BACKEND, HW_BY_RELAY } hw_ws_party;
 
-/* One direction. */
+/*
+ * Where the receiver of one direction stands.
+ *
+ *   BETWEEN <--> INSIDE     as frames pass
+ *   either   --> CLOSED     with a Close, or where the relay ends the socket and can add none
+ *   any      --> PIPE       with bytes that are no frames, or that follow their sender's Close
+ */
+typedef enum {
+    HW_WAY_BETWEEN, /* the only place for a frame of the relay's own */
+    HW_WAY_INSIDE,
+    HW_WAY_CLOSED,
+    HW_WAY_PIPE
+} hw_way_stage;
+
 typedef struct {
-    hw_ws_scanner scanner;
+    hw_ws_scanner scanner; /* follows the sender, whether its bytes pass or not */
     uint64_t messages;
-    uint16_t close_due; /* the code of the relay's own Close, which waits for a frame to end */
-    bool inside;        /* a frame has begun to pass, and nothing may be put into it */
-    bool holds;         /* the piece that is being scanned passes only once it has been checked */
-    bool closed;        /* a Close has gone this way, */
-    bool said_close;    /* and its sender has sent one, whether that passed or not */
-    bool sender_done;   /* it has ended; or, if it is the client, its Close has come or cannot */
-    bool pipe;          /* its bytes pass unread */
+    hw_way_stage stage;
+    uint16_t close_due;        /* the code of the relay's own Close, until it is given out */
+    bool said_close;           /* the sender has sent a Close */
+    bool got_close;            /* the receiver has been given one, the sender's or the relay's */
+    bool ended;                /* the sender sends no more */
     uint8_t own[HW_WS_HEADER]; /* the relay's latest frame */
 } hw_ws_way;
 
@@ -36,9 +50,13 @@ struct h2ws_relay {
     hw_ws_party closer;        /* who sent the first Close, */
     uint16_t close_code;       /* and with what */
     bool endpoint;             /* the message API stands where the backend would */
-    bool piped;                /* either way is a pipe, so this is no WebSocket to add frames to */
-    bool client_ended, client_deaf;
+    bool piped; /* a way has become a pipe: no frame is added, and no Close ends it */
+    bool cut;   /* the relay itself has decided to end the socket */
+    bool client_deaf;
 };
+
+#define HW_UP(r) (&(r)->ways[H2WS_TO_BACKEND])
+#define HW_DOWN(r) (&(r)->ways[H2WS_TO_CLIENT])
 
 /*
  * Opens a zeroed relay, whose rules may have been set. For the engine's client role, "the client"
@@ -50,6 +68,9 @@ void hw_relay_set_rules(h2ws_relay *r, const h2ws_rules *rules);
 /* Whether the client has sent its Close, and been delivered one. */
 bool hw_relay_is_complete(const h2ws_relay *r);
 
+/* Whether no Close can still come from the client. */
+bool hw_relay_client_is_done(const h2ws_relay *r);
+
 /* Whether the backend's further bytes go nowhere. */
 bool hw_relay_drops_output(const h2ws_relay *r);
 
@@ -59,10 +80,23 @@ hw_relay_has_frame(const h2ws_relay *r, h2ws_way which)
 {
     const hw_ws_way *way = &r->ways[which];
 
-    return !way->inside && !way->closed && !way->pipe &&
-           (way->close_due ||
-            (which == H2WS_TO_CLIENT && r->keepalive.stage == HW_PING_DUE && !r->piped));
+    return way->stage == HW_WAY_BETWEEN && !r->piped &&
+           (way->close_due || (which == H2WS_TO_CLIENT && r->keepalive.stage == HW_PING_DUE));
 }
+
+/* ---- For way.c ---- */
+
+/* Brings the verdict up to date. It follows every change of the record. */
+void hw_relay_review(h2ws_relay *r);
+
+/* Restarts the wait of a closing socket. */
+void hw_relay_progress(h2ws_relay *r);
+
+/* The sender of this way has sent a Close. */
+void hw_relay_saw_close(h2ws_relay *r, hw_ws_way *way, unsigned code);
+
+/* Passes nothing more of this way's sender, and ends the socket with `code`. */
+void hw_relay_refuse(h2ws_relay *r, hw_ws_way *way, unsigned code);
 
 /* ---- For the message API ---- */
 
@@ -71,8 +105,5 @@ void hw_relay_set_endpoint(h2ws_relay *r);
 /* The endpoint has queued a frame of its own, of `size` bytes in all; 0 if it could not. */
 void hw_relay_endpoint_sent(h2ws_relay *r, unsigned opcode, bool final, size_t size,
                             unsigned close_code);
-
-/* The endpoint reads no more, and the client is to get Close with `code`. */
-void hw_relay_endpoint_failed(h2ws_relay *r, unsigned code);
 
 #endif
