@@ -86,6 +86,43 @@ TEST_ONCE(a_closing_handshake_goes_through_every_verdict)
     h2ws_relay_free(relay);
 }
 
+TEST_ONCE(only_a_strict_relay_judges_frames)
+{
+    open_relay((h2ws_rules){0});
+    up("(TEXT MISMASK 'bare')", "(TEXT MISMASK 'bare')");
+    down("(CLOSE 401 'log in')", "(CLOSE 401 'log in')");
+    h2ws_relay_free(relay);
+
+    open_relay((h2ws_rules){.strict = true});
+    up("(TEXT MISMASK 'bare')", "(CLOSE 1002)");
+    down("", "(CLOSE 1002)");
+    verdict_is(ENDING);
+    logged(INFO, "client broke WebSocket framing with an unmasked frame");
+    h2ws_relay_free(relay);
+}
+
+TEST_ONCE(bytes_behind_a_close_take_the_verdict_back_to_open)
+{
+    open_relay((h2ws_rules){0});
+    up("(CLOSE)", "(CLOSE)");
+    verdict_is(CLOSING);
+    up("'raw'", "'raw'");
+    verdict_is(OPEN);
+    holds(h2ws_relay_deadline(relay) == H2WS_NEVER);
+    h2ws_relay_free(relay);
+}
+
+TEST_ONCE(a_backend_whose_client_cannot_hear_the_answer_gets_only_five_seconds)
+{
+    open_relay((h2ws_rules){0});
+    up("(CLOSE 1000)", "(CLOSE 1000)");
+    equal(h2ws_relay_deadline(relay) - script.now, 30 * SECOND);
+    h2ws_relay_tell(relay, H2WS_CLIENT_DEAF);
+    wait_for_deadline(GRACE, false);
+    verdict_is(OVER);
+    h2ws_relay_free(relay);
+}
+
 TEST_ONCE(a_message_over_the_limit_is_replaced_by_a_close_to_both_sides)
 {
     open_relay((h2ws_rules){.max_message = 4});

@@ -1,7 +1,7 @@
 /* WebSocket rules: every order in which a tunnel can end. */
 #include "tunnel.h"
 
-enum { GRACE = 5 * SECOND };
+enum { GRACE = 5 * SECOND, BACKENDS_GRACE = 30 * SECOND };
 
 static void
 open_tunnel(void)
@@ -170,13 +170,43 @@ TEST_ONCE(closed_websockets_count_against_neither_concurrency_nor_the_reset_budg
     serves(10001);
 }
 
-TEST(nothing_follows_a_close_in_either_direction)
+TEST(nothing_follows_a_closing_handshake)
 {
     open_tunnel();
-    feed("DATA:1 (CLOSE 1000) (TEXT 'after') (CLOSE 1001)");
-    reads(1, "(CLOSE 1000) AGAIN");
+    tunnel(3);
+    feed("DATA:1 (CLOSE 1000)");
     write_body(1, "(CLOSE 1000) (TEXT 'after') (CLOSE 1001)");
     sends("DATA:1 END_STREAM (CLOSE 1000)");
+    write_body(3, "(CLOSE 1000)");
+    feed("DATA:3 (CLOSE 1000) (TEXT 'after')");
+    reads(3, "(CLOSE 1000) END");
+    sends("DATA:3 END_STREAM (CLOSE 1000)");
+    logged_nothing();
+}
+
+TEST(after_both_closes_a_socket_is_complete_whatever_its_transport_does)
+{
+    const char *rows[] = {"RST_STREAM:1 CANCEL", "GOAWAY 0 INTERNAL_ERROR", "PING #8"};
+
+    EACH (after, rows) {
+        open_tunnel();
+        write_body(1, "(CLOSE 1000)");
+        sends("DATA:1 (CLOSE 1000)");
+        feed("DATA:1 (CLOSE 1000); %s", after);
+        h2ws_conn_lost(script.conn);
+        equal(info(1, CAUSE), H2WS_CAUSE_COMPLETE);
+        equal(metric("h2ws_streams_closed_total{cause=\"complete\"}"), 1);
+        reads(1, "(CLOSE 1000) END");
+    }
+}
+
+TEST(a_close_that_never_left_does_not_make_a_socket_complete)
+{
+    open_tunnel();
+    feed("DATA:1 (CLOSE 1000)");
+    write_body(1, "(CLOSE 1000)");
+    feed("RST_STREAM:1 CANCEL");
+    equal(info(1, CAUSE), H2WS_CAUSE_PEER_RESET);
 }
 
 TEST(after_the_clients_end_stream_the_backends_output_still_arrives)
@@ -213,9 +243,24 @@ TEST(a_backend_that_never_answers_the_clients_close_does_not_hold_the_stream)
     open_tunnel();
     feed("DATA:1 (CLOSE 1000)");
     reads(1, "(CLOSE 1000) AGAIN");
-    elapse(GRACE);
+    elapse(BACKENDS_GRACE - 1);
+    sends(NOTHING);
+    elapse(1);
     sends("DATA:1 END_STREAM");
     reads(1, "END");
+}
+
+TEST(a_backend_has_thirty_seconds_to_answer_a_close)
+{
+    const char *rows[] = {"DATA:1", "DATA:1 END_STREAM"};
+
+    EACH (data, rows) {
+        open_tunnel();
+        feed("%s (CLOSE 1000)", data);
+        elapse(BACKENDS_GRACE - 1);
+        write_body(1, "(CLOSE 1000)");
+        sends("DATA:1 END_STREAM (CLOSE 1000)");
+    }
 }
 
 TEST(a_backends_crash_delivers_its_messages_and_no_close)
@@ -321,6 +366,18 @@ TEST(a_drain_waits_for_the_end_of_the_frame_in_each_direction)
     feed("DATA:1 'p'");
     equal(h2ws_stream_read(stream(1), &(char){0}, 1), 1);
     reads(1, "(CLOSE 1001) AGAIN");
+}
+
+TEST(a_drain_gives_way_to_a_close_that_has_begun_to_pass)
+{
+    server_with(H2WS_OPT_DRAIN, SECOND);
+    tunnel(1);
+    write_body(1, "<8802>");
+    shut_down(true);
+    elapse(SECOND);
+    write_body(1, "<0fa0>");
+    feed("DATA:1 (CLOSE 4000)");
+    sends("DATA:1 END_STREAM <0fa0>");
 }
 
 TEST(a_websocket_that_opens_during_a_drain_is_drained_too)

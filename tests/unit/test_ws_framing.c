@@ -50,76 +50,68 @@ TEST(a_huge_message_streams_through_without_being_buffered)
     equal(info(1, MESSAGES_IN), 0);
 }
 
-TEST(a_frame_that_breaks_the_framing_gets_1002_on_its_stream_alone)
+TEST(an_odd_frame_passes_unchanged_and_the_frames_behind_it_are_followed)
 {
-    const char *rows[] = {"(TEXT MISMASK 'bare')",
-                          "(OP3)",
-                          "(OP11)",
-                          "(TEXT RSV1 'no extension')",
-                          "(CONTINUE 'of nothing')",
-                          "(PING MORE)",
-                          "(PING #126)",
-                          "(CLOSE 1000 #124)",
-                          "(CLOSE <03>)",
-                          "<82 fe 007d 00000000>",
-                          "<82 ff 000000000000ffff 00000000>",
-                          "<82 ff 8000000000000000 00000000>"};
+    const char *rows[] = {ODD_FRAMES};
 
     EACH (frame, rows) {
-        server();
-        tunnel(1);
-        tunnel(3);
-        feed("DATA:1 (TEXT 'good') %s (TEXT 'after'); DATA:3 (TEXT 'sibling')", frame);
-        sends("DATA:1 END_STREAM (CLOSE 1002)");
-        reads(1, "(TEXT 'good') (CLOSE 1002) END");
-        reads(3, "(TEXT 'sibling') AGAIN");
-        logged(INFO, "stream 1");
+        for (uint32_t limit = 0; limit <= 10; limit += 10) {
+            server_with(H2WS_OPT_MAX_MESSAGE, limit);
+            tunnel(1);
+            feed("DATA:1 %s", frame);
+            reads(1, "%s AGAIN", frame);
+            write_body(1, frame);
+            sends("DATA:1 %s", frame);
+            feed("DATA:1 (CLOSE 1000)");
+            write_body(1, "(CLOSE 1000)");
+            sends("DATA:1 END_STREAM (CLOSE 1000)");
+            logged_nothing();
+        }
     }
 }
 
-TEST(a_new_message_inside_a_fragmented_one_gets_1002)
+TEST(any_close_code_passes_with_its_reason)
 {
-    server();
-    tunnel(1);
-    feed("DATA:1 (TEXT MORE 'a') (TEXT 'b')");
-    sends("DATA:1 END_STREAM (CLOSE 1002)");
-    reads(1, "(TEXT MORE 'a') (CLOSE 1002) END");
-}
+    const struct {
+        const char *frame;
+        unsigned code;
+    } rows[] = {{"(CLOSE 401 'log in')", 401}, {"(CLOSE 2000 <ff>)", 2000},
+                {"(CLOSE 1005)", 1005},        {"(CLOSE 65535)", 65535},
+                {"(CLOSE <03>)", 1005},        {"<88fe0002000000000fa0>", 4000},
+                {"(CLOSE MISMASK 4001)", 4001}};
 
-TEST(no_byte_of_a_bad_header_reaches_the_backend)
-{
-    server();
-    tunnel(1);
-    feed("DATA:1 <82 fe 00>");
-    reads(1, "AGAIN");
-    feed("DATA:1 <01 00000000 ff>");
-    reads(1, "(CLOSE 1002) END");
-}
-
-TEST(the_close_for_a_bad_frame_waits_for_the_backends_frame_to_end)
-{
-    server();
-    tunnel(1);
-    write_body(1, "<8104> 'do'");
-    sends("DATA:1 <8104> 'do'");
-    feed("DATA:1 (OP3)");
-    sends(NOTHING);
-    write_body(1, "'wn' (TEXT 'moot')");
-    sends("DATA:1 END_STREAM 'wn' <880203ea>");
-}
-
-TEST(a_backends_bad_frame_never_reaches_the_client)
-{
-    const char *rows[] = {"(TEXT MISMASK 'masked')", "(OP3)", "'HTTP/1.1 400 Bad Request'"};
-
-    EACH (frame, rows) {
+    for (size_t i = 0; i < COUNT(rows); i++) {
         server();
         tunnel(1);
-        h2ws_stream_write(stream(1), BYTES(text("(TEXT 'good') %s", frame)));
-        sends("DATA:1 (TEXT 'good') (CLOSE 1002)");
-        reads(1, "(CLOSE 1002) AGAIN");
-        logged(ERROR, "stream 1");
+        write_body(1, in_row(rows[i].frame));
+        sends("DATA:1 %s", rows[i].frame);
+        feed("DATA:1 %s", rows[i].frame);
+        reads(1, "%s END", rows[i].frame);
+        sends("DATA:1 END_STREAM");
+        equal(info(1, CLOSE_CODE), rows[i].code);
+        logged_nothing();
     }
+}
+
+TEST(the_start_of_a_header_or_of_a_control_frame_passes_at_once)
+{
+    server();
+    tunnel(1);
+    feed("DATA:1 <82>");
+    reads(1, "<82> AGAIN");
+    write_body(1, "<8902> 'a'");
+    sends("DATA:1 <8902> 'a'");
+}
+
+TEST(a_ping_does_not_land_inside_a_header_that_has_begun_to_pass)
+{
+    server_with(H2WS_OPT_PING, SECOND);
+    tunnel(1);
+    write_body(1, "<81>");
+    elapse(SECOND);
+    sends("DATA:1 <81>");
+    write_body(1, "<00>");
+    sends("DATA:1 <008904> 'h2ws'");
 }
 
 TEST(the_message_limit_counts_across_fragments)

@@ -201,7 +201,7 @@ TEST(early_data_never_reaches_a_backend_that_did_not_upgrade)
 
 TEST(early_data_is_checked_when_the_tunnel_opens)
 {
-    server();
+    server_with(H2WS_OPT_STRICT, 1);
     ask(1);
     feed("DATA:1 (TEXT 'good') (TEXT MISMASK 'bad')");
     sends(NOTHING);

@@ -12,4 +12,15 @@ const char *upgrade_fields(uint32_t id);
 void script_tunnel(uint32_t id);
 #define tunnel(id) HERE(script_tunnel(id))
 
+/* Frames that break RFC 6455 and can still be followed, as rows of a table. #1 is the byte 126. */
+#define ODD_FRAMES                                                                                 \
+    "(TEXT MISMASK 'x')", "(BINARY RSV1 RSV2 RSV3 'x')", "(PING RSV2)", "<82> #1 <0001ff>",        \
+        "<827f0000000000000001ff>", "<82fe000100000000ff>", "<82ff000000000000000100000000ff>",    \
+        "<89> #1 <0001ff>", "<89fe000100000000ff>"
+
+/* The starts of bytes that cannot. */
+#define NO_FRAMES                                                                                  \
+    "'SSH-2.0-test'", "(OP3)", "(OP11)", "(CONTINUE 'of nothing')", "(PING MORE)", "(PING #126)",  \
+        "(CLOSE 1000 #124)", "<82ff800000000000000000000000>"
+
 #endif
