@@ -14,8 +14,8 @@ PROOF_LIBS = -lnghttp2 -lcrypto
 # Both kinds of program share the tests' objects. Only the engine gives the fuzzer coverage.
 sim_objects = $(patsubst %,$(SIM)/tests/sim/%.o,support $(1))
 SIM_OBJECTS = $(call sim_objects,seeds wire ws_wire observer link host body messages probe silence audit sim)
-TUNNEL_OBJECTS = $(call sim_objects,wire ws_wire ws_prefix ws_peer tunnel)
-RELAY_OBJECTS = $(call sim_objects,ws_wire ws_prefix relay)
+TUNNEL_OBJECTS = $(call sim_objects,wire ws_wire ws_model ws_peer tunnel)
+RELAY_OBJECTS = $(call sim_objects,ws_wire ws_model relay)
 PROPERTY_OBJECTS = $(sort $(TUNNEL_OBJECTS) $(call sim_objects,seeds speaker tunnel_property))
 RELAY_PROPERTY_OBJECTS = $(sort $(RELAY_OBJECTS) $(call sim_objects,seeds speaker relay_property))
 SIM_ENGINE = $(ENGINE_SOURCES:%.c=$(SIM)/%.o)

@@ -13,6 +13,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     bare_relay b;
 
     seed_random(0);
+    rules.strict = take(&in, 1) % 2;
     rules.ping = 100 * take(&in, 1);
     rules.drain = 100 * take(&in, 1);
     rules.max_message = take(&in, 2);

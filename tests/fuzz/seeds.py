@@ -24,6 +24,7 @@ POST = [(":method", "POST"), *TARGET, ("content-length", "5"), ("te", "trailers"
         ("host", "example.test:443"), ("expect", "100-continue")]
 SOCKET = [(":method", "CONNECT"), (":protocol", "websocket"), *TARGET,
           ("sec-websocket-version", "13"), ("sec-websocket-extensions", "permessage-deflate")]
+NO_FRAME = b"SSH-2.0"
 HOP_BY_HOP = ["connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"]
 
 
@@ -72,10 +73,12 @@ def websocket_seeds() -> list[bytes]:
     flow = read + u16(999) + pull + u16(999) + grant + u16(99)
     seeds = []
     for options in (u16(65535) + bytes(4), u16(10) + bytes([10, 10]) + u16(300)):
-        script = b"\0" + options + upgrade
+        script = options + upgrade
         for up, down in zip(conversation(True), conversation(False)):
             script += send + string(up) + write + string(down) + flow + wait + u16(600)
-            seeds += [script + end + bytes([way]) for way in range(6)]
+            seeds += [mode + script + end + bytes([way])
+                      for mode in (b"\0", b"\3") for way in range(6)]
+            seeds += [b"\0" + script + side + string(NO_FRAME) + flow for side in (send, write)]
         for mode in (1, 2):
             script = bytes([mode]) + options
             for frame_bytes in conversation(mode == 1):
@@ -90,7 +93,9 @@ def relay_seeds() -> list[bytes]:
         for up, down in zip(conversation(True), conversation(False)):
             script += b"\0" + string(up) + b"\1" + string(down)
             script += b"\5" + u16(99) + b"\10" + u16(600)
-            seeds += [script + bytes([6, news]) for news in range(8)]
+            seeds += [strict + script + bytes([6, news])
+                      for strict in (b"\0", b"\1") for news in range(8)]
+            seeds += [b"\0" + script + way + string(NO_FRAME) for way in (b"\0", b"\1")]
     return seeds
 
 

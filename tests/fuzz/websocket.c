@@ -5,7 +5,7 @@
 #include "../sim/tunnel.h"
 #include "input.h"
 
-enum { TUNNEL, SERVER_ENDPOINT, CLIENT_ENDPOINT, MODES };
+enum { TUNNEL, SERVER_ENDPOINT, CLIENT_ENDPOINT, STRICT_TUNNEL, MODES };
 enum { SEND, SEND_ZEROS, WRITE, WRITE_ZEROS, READ, PULL, GRANT, WAIT, UPGRADE, END, OPERATIONS };
 enum { HALF_CLOSE, RESET, VANISH, BACKEND_END, BACKEND_RELEASE, DRAIN, ENDINGS };
 
@@ -227,7 +227,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     options.ping = 100 * take(&in, 1);
     options.drain = 100 * take(&in, 1);
     options.max_message = take(&in, 2);
-    if (mode != TUNNEL) {
+    options.strict = mode == STRICT_TUNNEL;
+    if (mode == SERVER_ENDPOINT || mode == CLIENT_ENDPOINT) {
         fuzz_endpoint(&in, mode == SERVER_ENDPOINT ? H2WS_SERVER : H2WS_CLIENT, options);
         return 0;
     }

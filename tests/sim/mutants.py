@@ -131,26 +131,46 @@ STREAM_RULES = {
 
 WEBSOCKET_RULES = {
     "A WebSocket ends": [
-        Fault("a Close lands inside a frame", "ws/relay.c", "way->inside = way->scanner.left;", ""),
-        Fault("a second Close", "ws/relay.c", "way->closed = true; way->sender_done |= up;",
-              "way->closed = !up;"),
+        Fault("a Close lands inside a frame", "ws/way.c",
+              "way->scanner.left || way->scanner.held_size ?", "way->scanner.held_size ?"),
+        Fault("a Close lands inside a header", "ws/way.c",
+              "way->scanner.left || way->scanner.held_size ?", "way->scanner.left ?"),
+        Fault("a second Close", "ws/relay.c",
+              "way->said_close = true; way->stage = HW_WAY_CLOSED;", "way->said_close = true;"),
         Fault("no Close after a reset", "ws/relay.c", "say_goodbye_for_client(r);", ""),
         Fault("messages are lost in a reset", "h2/stream.c", "hw_outbox_drop(s);",
               "\\g<0> hw_buffer_clear(&c->env, &s->in.bytes);"),
         Fault("END_STREAM does not wait for the client's Close", "ws/relay.c",
-              "DOWN(r)->closed ? UP(r)->sender_done :", "DOWN(r)->closed ||"),
+              "!awaits_answer ||", "1 ||"),
         Fault("a half-closed stream stays", "h2/websocket.c",
               "hw_stream_reset(s, H2WS_CAUSE_COMPLETE, H2WS_NO_ERROR);", ""),
+    ],
+    "A tunnel carries what is no frame": [
+        Fault("a long write behind a Close is dropped", "ws/way.c", "is_sealed(r, HW_DOWN(r))",
+              "HW_DOWN(r)->stage >= HW_WAY_CLOSED"),
+        Fault("strict mode lets it pass", "h2/websocket.c", "hw_option(s->conn, H2WS_OPT_STRICT)",
+              "false"),
     ],
 }
 
 RELAY_RULES = {
     "Bytes pass a bare relay": [
-        Fault("a header that was split is lost", "ws/relay.c",
-              "*out = (h2ws_slice){piece.data, piece.size};", ""),
-        Fault("a message over the limit passes", "ws/relay.c", "check_size(r);", ""),
-        Fault("a closing socket is not timed", "ws/relay.c", "r->active_at + PATIENCE",
-              "H2WS_NEVER"),
+        Fault("a header that was split is lost", "ws/way.c", "passes && withheld ?", "0 ?"),
+        Fault("a header waits with no rule to check", "ws/way.c",
+              "HW_WS_NOTHING && guarded &&", "HW_WS_NOTHING &&"),
+        Fault("an odd frame is judged", "ws/way.c", "scanner->lenient = !is_strict(r);", ""),
+        Fault("a message over the limit passes", "ws/way.c", "check_size(r, way);", ""),
+        Fault("a closing socket is not timed", "ws/relay.c",
+              "r->active_at + (backends_turn ? BACKEND_PATIENCE : PATIENCE)", "H2WS_NEVER"),
+    ],
+    "A bare relay becomes a pipe": [
+        Fault("a limit is escaped", "ws/way.c", "is_strict(r) || is_limited(r, way);",
+              "is_strict(r);"),
+        Fault("what follows a Close is dropped", "ws/way.c",
+              "(is_strict(r) && !is_limited(r, way))", "1"),
+        Fault("a Close ends it", "ws/relay.c", "(r->closer && !r->piped)", "r->closer"),
+        Fault("a drain does not end it", "ws/relay.c", "(HW_DOWN(r)->said_close && !r->piped)",
+              "r->piped"),
     ],
 }
 

@@ -1,8 +1,6 @@
 #include "relay.h"
 
-#include "ws_prefix.h"
-
-enum { LONGEST_HELD = 6 + WS_MAX_CONTROL };
+enum { LONGEST_HELD = 14 + WS_MAX_CONTROL };
 
 #define UP(b) (&(b)->ways[H2WS_TO_BACKEND])
 #define DOWN(b) (&(b)->ways[H2WS_TO_CLIENT])
@@ -14,9 +12,7 @@ bare_start(bare_relay *b, h2ws_rules rules)
     *b = (bare_relay){.rules = rules};
     machine_start(&b->box, "relay");
     b->relay = h2ws_relay_new(&rules, false, &b->box.system, &b->box);
-    UP(b)->sender =
-        (ws_cursor){.from = &UP(b)->sent, .masked = true, .max_message = rules.max_message};
-    DOWN(b)->sender = (ws_cursor){.from = &DOWN(b)->sent};
+    model_start(&b->model, &UP(b)->sent, &DOWN(b)->sent, rules.strict, rules.max_message);
 }
 
 /* The input is a copy of exactly its size, so that AddressSanitizer sees a stray read. */
@@ -42,35 +38,48 @@ pass(bare_relay *b, h2ws_way way, const uint8_t *data, size_t size)
     free(copy);
 }
 
+static size_t
+all_that_came(const bare_relay *b)
+{
+    return UP(b)->got.size + DOWN(b)->got.size;
+}
+
 /* The steps that follow every call. */
 static void
 obey(bare_relay *b)
 {
+    size_t before = all_that_came(b);
+
     pass(b, H2WS_TO_BACKEND, NULL, 0);
     pass(b, H2WS_TO_CLIENT, NULL, 0);
+    CHECK(!b->model.piped || all_that_came(b) == before, "a frame was added to a pipe");
 
     h2ws_verdict verdict = h2ws_relay_verdict(b->relay);
-    CHECK(verdict >= b->verdict && (b->verdict < H2WS_RELAY_OVER || verdict == b->verdict),
+    bool reopened = b->model.strayed && b->verdict == H2WS_RELAY_CLOSING;
+    CHECK((verdict >= b->verdict || reopened) &&
+              (b->verdict < H2WS_RELAY_OVER || verdict == b->verdict),
           "the verdict went from %d to %d", b->verdict, verdict);
     b->verdict = verdict;
-    b->overtaken |= verdict >= H2WS_RELAY_ENDING;
+    b->model.overtaken |= verdict >= H2WS_RELAY_ENDING;
 }
 
 void
 bare_send(bare_relay *b, h2ws_way way, const uint8_t *data, size_t size)
 {
     bare_way *w = &b->ways[way];
+    ws_way *expected = way == H2WS_TO_BACKEND ? &b->model.up : &b->model.down;
+    size_t before = w->got.size;
+    bool was_piped = b->model.piped;
 
     if (TOLD(b, way == H2WS_TO_BACKEND ? H2WS_CLIENT_ENDED : H2WS_BACKEND_ENDED))
         return;
     TRACE("%s sends %zu", way == H2WS_TO_BACKEND ? "client" : "backend", size);
     bytes_add(&w->sent, data, size);
-    if (!w->sender.closed)
-        w->state = ws_skip(&w->sender);
-    if (!b->overtaken)
-        w->owed = w->sender.offset;
-    b->overtaken |= w->state > WS_CUT;
+    model_follow(&b->model, expected, TOLD(b, H2WS_CLIENT_ENDED));
     pass(b, way, data, size);
+    CHECK(w->got.size >= expected->owed, "bytes did not pass at once");
+    if (was_piped && !expected->guarded && !b->model.overtaken)
+        CHECK(w->got.size == before + size, "a pipe changed the number of bytes");
     obey(b);
 }
 
@@ -92,7 +101,7 @@ bare_tell(bare_relay *b, h2ws_relay_news news)
 {
     TRACE("news %d", news);
     b->told |= 1U << news;
-    b->overtaken |= news == H2WS_CLIENT_DEAF;
+    b->model.overtaken |= news == H2WS_CLIENT_DEAF;
     h2ws_relay_tell(b->relay, news);
     obey(b);
 }
@@ -101,41 +110,43 @@ void
 bare_wait(bare_relay *b, uint64_t time)
 {
     bool due = h2ws_relay_deadline(b->relay) <= (b->box.now += time);
-    size_t before = UP(b)->got.size + DOWN(b)->got.size;
+    size_t before = all_that_came(b);
     h2ws_verdict verdict = b->verdict;
 
     h2ws_relay_expire(b->relay, false);
     obey(b);
-    CHECK(due || (verdict == b->verdict && before == UP(b)->got.size + DOWN(b)->got.size),
+    CHECK(due || (verdict == b->verdict && before == all_that_came(b)),
           "something happened before the deadline");
-    b->overtaken |= due && b->verdict != H2WS_RELAY_OPEN;
+    b->model.overtaken |= due && b->verdict != H2WS_RELAY_OPEN;
 }
 
 static void
-check_way(const bare_relay *b, const bare_way *w, const char *who)
+check_way(const bare_relay *b, const ws_way *way, const bytes *got, const char *who)
 {
-    ws_cursor receiver = {.from = &w->got, .masked = w->sender.masked};
-    unsigned code;
-    size_t arrived = check_prefix(&w->sender, &receiver, w == DOWN(b) && b->rules.ping, who, &code);
-    bool going_away = TOLD(b, H2WS_DRAINING) || (w == UP(b) && TOLD(b, H2WS_CLIENT_LEFT));
+    const ws_model *m = &b->model;
+    ws_outcome outcome = model_check(m, way, got, b->rules.ping);
+    unsigned code = outcome.added_close;
+    bool going_away = TOLD(b, H2WS_DRAINING) || (way == &m->up && TOLD(b, H2WS_CLIENT_LEFT));
 
-    CHECK(arrived >= w->owed, "the %s lost the whole frame at byte %zu", who, arrived);
-    CHECK(code == 1002   ? UP(b)->state == WS_BROKEN || DOWN(b)->state == WS_BROKEN
-          : code == 1009 ? UP(b)->state == WS_TOO_BIG
+    CHECK(outcome.arrived >= way->owed, "the %s lost byte %zu", who, outcome.arrived);
+    CHECK(code == 1002   ? (m->up.refused && m->up.state != WS_TOO_BIG) || m->down.refused
+          : code == 1009 ? m->up.state == WS_TOO_BIG
           : code == 1001 ? going_away
                          : code == 0,
           "the %s got a Close %u for no reason", who, code);
 }
 
 static bool
-has_reason_to_end(const bare_relay *b)
+must_end(const bare_relay *b)
 {
+    const ws_model *m = &b->model;
     unsigned endings = 1U << H2WS_CLIENT_ENDED | 1U << H2WS_CLIENT_LEFT | 1U << H2WS_CLIENT_LOST |
                        1U << H2WS_BACKEND_ENDED;
+    /* A backend that stops inside a frame leaves no place for a Ping. */
+    bool pinged = b->rules.ping && m->down.state != WS_CUT && !m->overtaken && !m->strayed;
 
-    return b->told & endings || (TOLD(b, H2WS_DRAINING) && b->rules.drain) ||
-           UP(b)->sender.closed || DOWN(b)->sender.closed || UP(b)->state > WS_CUT ||
-           DOWN(b)->state > WS_CUT;
+    return b->told & endings || (TOLD(b, H2WS_DRAINING) && b->rules.drain) || pinged ||
+           model_must_end(m);
 }
 
 void
@@ -151,13 +162,12 @@ bare_finish(bare_relay *b)
         if (deadline != H2WS_NEVER)
             bare_wait(b, MAX(deadline, b->box.now) - b->box.now);
     }
-    /* A backend that stops inside a frame leaves no place for a Ping. */
-    if (has_reason_to_end(b) || (b->rules.ping && DOWN(b)->state != WS_CUT && !b->overtaken))
+    if (must_end(b))
         CHECK(b->verdict >= H2WS_RELAY_OVER, "the socket stays open for good");
-    else if (!b->rules.ping)
+    else if (b->model.piped || (!b->rules.ping && !b->model.strayed))
         CHECK(b->verdict == H2WS_RELAY_OPEN, "an idle socket was ended");
-    check_way(b, UP(b), "backend");
-    check_way(b, DOWN(b), "client");
+    check_way(b, &b->model.up, &UP(b)->got, "backend");
+    check_way(b, &b->model.down, &DOWN(b)->got, "client");
 
     h2ws_relay_free(b->relay);
     machine_stop(&b->box);

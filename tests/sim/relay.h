@@ -6,13 +6,10 @@
 #define RELAY_H
 
 #include "h2ws_relay.h"
-#include "ws_wire.h"
+#include "ws_model.h"
 
 typedef struct {
     bytes sent, got;
-    ws_cursor sender; /* follows what was sent, up to a Close or a fault */
-    ws_verdict state;
-    size_t owed; /* the frames before this offset must come out */
     size_t delivered;
 } bare_way;
 
@@ -22,8 +19,8 @@ typedef struct {
     h2ws_relay *relay;
     h2ws_verdict verdict;
     bare_way ways[2];
-    unsigned told;  /* a bit for each piece of news */
-    bool overtaken; /* the relay may have ended the socket, so nothing more is owed */
+    ws_model model;
+    unsigned told; /* a bit for each piece of news */
 } bare_relay;
 
 void bare_start(bare_relay *b, h2ws_rules rules);

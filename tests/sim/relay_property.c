@@ -42,21 +42,27 @@ run_seed(void)
     static const char *const verdicts[] = {"open",  "closing", "ending",
                                            "ended", "over",    "timed out"};
     bare_relay b;
-    speaker speakers[] = {{.masked = true, .most = PICK(8, 300, 70000)},
-                          {.most = PICK(8, 300, 70000)}};
+    bool strict = one_in(3);
+    size_t odd_odds = strict ? PICK(0, 0, 50) : PICK(0, 4);
+    speaker speakers[] = {{.masked = true, .odd_odds = odd_odds, .most = PICK(8, 300, 70000)},
+                          {.odd_odds = odd_odds, .most = PICK(8, 300, 70000)}};
     size_t ending_odds = PICK(15, 40, 150);
 
     bare_start(&b, (h2ws_rules){.ping = PICK(0, 0, 1000),
                                 .drain = PICK(0, 1, 3000),
-                                .max_message = PICK(0, 0, 400)});
-    speakers[H2WS_TO_BACKEND].heard = (ws_cursor){.from = &b.ways[H2WS_TO_CLIENT].got};
+                                .max_message = PICK(0, 0, 400),
+                                .strict = strict});
+    speakers[H2WS_TO_BACKEND].heard =
+        (ws_cursor){.from = &b.ways[H2WS_TO_CLIENT].got, .lenient = true};
     speakers[H2WS_TO_CLIENT].heard =
-        (ws_cursor){.from = &b.ways[H2WS_TO_BACKEND].got, .masked = true};
+        (ws_cursor){.from = &b.ways[H2WS_TO_BACKEND].got, .lenient = true};
     for (size_t steps = below(300); steps; steps--) {
         h2ws_way way = below(2);
         step(&b, &speakers[way], way, one_in(ending_odds));
     }
     tally(verdicts[b.verdict]);
+    if (b.model.piped)
+        tally("pipes");
     bare_finish(&b);
     bytes_free(&speakers[0].pending);
     bytes_free(&speakers[1].pending);

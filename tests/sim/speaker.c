@@ -1,21 +1,43 @@
 #include "speaker.h"
 
 static void
+write_frame(speaker *s, uint8_t first_byte, const uint8_t *payload, size_t size)
+{
+    switch (one_in(s->odd_odds) ? below(3) : 3) {
+    case 0:
+        ws_write(&s->pending, first_byte, !s->masked, payload, size);
+        break;
+    case 1:
+        ws_write(&s->pending, first_byte | (1 + below(7)) << 4, s->masked, payload, size);
+        break;
+    case 2: /* The longest form of the length, and a mask that changes nothing. */
+        bytes_add_number(&s->pending, first_byte << 8 | (s->masked ? 128 : 0) | 127, 2);
+        bytes_add_number(&s->pending, size, 8);
+        bytes_add_number(&s->pending, 0, s->masked ? 4 : 0);
+        bytes_add(&s->pending, payload, size);
+        break;
+    default:
+        ws_write(&s->pending, first_byte, s->masked, payload, size);
+    }
+}
+
+static void
 say(speaker *s, uint8_t first_byte, size_t size)
 {
     uint8_t *payload = zeroed(size + 1);
 
     memset(payload, 'a' + (int)below(26), size);
-    ws_write(&s->pending, first_byte, s->masked, payload, size);
+    write_frame(s, first_byte, payload, size);
     free(payload);
 }
 
 void
 say_close(speaker *s)
 {
-    static const uint8_t normal[] = {1000 >> 8, 1000 & 255, 'b', 'y', 'e'};
+    unsigned code = one_in(s->odd_odds) ? PICK(0, 401, 1005, 2000) : 1000;
+    uint8_t payload[] = {code >> 8, code & 255, 'b', 'y', 'e'};
 
-    ws_write(&s->pending, WS_FIN | H2WS_CLOSE, s->masked, normal, PICK(0, 2, sizeof normal));
+    write_frame(s, WS_FIN | H2WS_CLOSE, payload, PICK(0, 2, sizeof payload));
     s->closed = true;
 }
 
@@ -37,7 +59,7 @@ say_something(speaker *s)
 void
 say_nonsense(speaker *s)
 {
-    switch (below(5)) {
+    switch (below(6)) {
     case 0:
         say(s, WS_FIN | PICK(3, 7, 11, 15), 20);
         break;
@@ -49,6 +71,10 @@ say_nonsense(speaker *s)
         break;
     case 3:
         say(s, s->fragmented ? H2WS_TEXT : WS_CONTINUATION, 20);
+        break;
+    case 4:
+        for (size_t i = some_size(20); i; i--)
+            bytes_add_number(&s->pending, below(256), 1);
         break;
     default:
         ws_write(&s->pending, WS_FIN | H2WS_PING, !s->masked, (const uint8_t *)"the wrong way", 13);

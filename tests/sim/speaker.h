@@ -7,6 +7,7 @@
 typedef struct {
     bytes pending; /* frames that it has made, and not yet sent */
     bool masked, fragmented, closed;
+    size_t odd_odds; /* one frame in this many breaks a rule and can be followed; 0 for none */
     size_t most;     /* payload in one frame */
     ws_cursor heard; /* what it has reacted to */
 } speaker;

@@ -1,18 +1,15 @@
 #include "tunnel.h"
 
-#include "ws_prefix.h"
-
 enum { GRACE = 5000 };
 
 void
 tunnel_start(tunnel *t, tunnel_options options)
 {
     *t = (tunnel){.options = options};
-    t->up.sender =
-        (ws_cursor){.from = &t->client.sent, .masked = true, .max_message = options.max_message};
-    t->down.sender = (ws_cursor){.from = &t->written};
+    model_start(&t->model, &t->client.sent, &t->written, options.strict, options.max_message);
     peer_start(&t->client, H2WS_SERVER);
     h2ws_conn_set(t->client.conn, H2WS_OPT_SEND_TIMEOUT, 0);
+    h2ws_conn_set(t->client.conn, H2WS_OPT_STRICT, options.strict);
     h2ws_conn_set(t->client.conn, H2WS_OPT_PING, options.ping);
     h2ws_conn_set(t->client.conn, H2WS_OPT_DRAIN, options.drain);
     h2ws_conn_set(t->client.conn, H2WS_OPT_MAX_MESSAGE, options.max_message);
@@ -27,39 +24,26 @@ tunnel_upgrade(tunnel *t)
     TRACE("backend: 101");
     t->open = respond_with_upgrade(t->client.stream, t->client.head) == H2WS_OK;
     CHECK(t->open || h2ws_stream_closed(t->client.stream), "a proper 101 was refused");
-    t->up.close_time = t->client.box.now;
 }
 
 static bool
-faulty(const tunnel_direction *d)
+must_end(const tunnel *t)
 {
-    return d->state == WS_BROKEN || d->state == WS_TOO_BIG;
+    return model_must_end(&t->model) || t->client.sent_end || t->client.left || t->backend_gone ||
+           t->draining;
 }
 
 static bool
 ending(const tunnel *t)
 {
-    return t->up.sender.closed || t->down.sender.closed || t->client.sent_end || t->client.left ||
-           t->backend_gone || t->draining || t->overtaken;
-}
-
-static void
-follow(tunnel *t, tunnel_direction *d)
-{
-    if (d->sender.closed)
-        return;
-    d->state = ws_skip(&d->sender);
-    d->close_time = t->client.box.now;
-    if (!t->overtaken)
-        d->owed = d->sender.offset;
-    t->overtaken |= faulty(d);
+    return must_end(t) || t->model.overtaken;
 }
 
 size_t
 tunnel_client_send(tunnel *t, const uint8_t *data, size_t size, bool end)
 {
     size = peer_send(&t->client, data, size, end);
-    follow(t, &t->up);
+    model_follow(&t->model, &t->model.up, t->client.sent_end);
     return size;
 }
 
@@ -83,7 +67,9 @@ tunnel_backend_write(tunnel *t, const uint8_t *data, size_t size)
     if (taken < 0)
         return 0;
     bytes_add(&t->written, data, taken);
-    follow(t, &t->down);
+    if (!t->model.down.sender.closed)
+        t->close_time = t->client.box.now;
+    model_follow(&t->model, &t->model.down, t->client.sent_end);
     return taken;
 }
 
@@ -114,7 +100,7 @@ void
 tunnel_client_reset(tunnel *t)
 {
     t->was_reset |= !t->client.left;
-    t->close_owed |= !ending(t) && !h2ws_stream_closed(t->client.stream);
+    t->close_owed |= !ending(t) && !t->model.strayed && !h2ws_stream_closed(t->client.stream);
     peer_reset(&t->client);
 }
 
@@ -146,47 +132,36 @@ tunnel_wait(tunnel *t, uint64_t time)
 {
     t->client.box.now += time;
     if (h2ws_conn_deadline(t->client.conn) <= t->client.box.now)
-        t->overtaken |= ending(t);
+        t->model.overtaken |= ending(t);
     machine_expire(&t->client.box, t->client.conn);
-    t->overtaken |= t->client.stream && h2ws_stream_closed(t->client.stream);
+    t->model.overtaken |= t->client.stream && h2ws_stream_closed(t->client.stream);
 }
 
-static void
-check_own_close(const tunnel *t, unsigned code, const char *who)
+static ws_outcome
+check_way(const tunnel *t, const ws_way *way, const bytes *got, const char *who)
 {
-    bool broken = t->up.state == WS_BROKEN || t->down.state == WS_BROKEN;
-    bool backend_failed = t->backend_gone || t->down.state == WS_BROKEN;
-    bool going_away = t->was_reset || t->draining || t->options.ping || t->overtaken;
+    const ws_model *m = &t->model;
+    ws_outcome outcome = model_check(m, way, got, t->options.ping);
+    unsigned code = outcome.added_close;
 
-    CHECK(code == 1002   ? broken
-          : code == 1009 ? t->up.state == WS_TOO_BIG
-          : code == 1001 ? going_away || t->client.sent_end
-                         : backend_failed,
+    CHECK(code == 1002   ? (m->up.refused && m->up.state != WS_TOO_BIG) || m->down.refused
+          : code == 1009 ? m->up.state == WS_TOO_BIG
+          : code == 1001 ? t->was_reset || t->draining
+                         : code == 0,
           "the %s got a Close %u for no reason", who, code);
-}
-
-/* Returns how much of what was sent has arrived. */
-static size_t
-check_way(const tunnel *t, const tunnel_direction *d, ws_cursor *receiver, const char *who)
-{
-    unsigned code;
-    size_t arrived = check_prefix(&d->sender, receiver, t->options.ping, who, &code);
-
-    if (code)
-        check_own_close(t, code, who);
-    return arrived;
+    return outcome;
 }
 
 static void
 check_backend(const tunnel *t)
 {
-    ws_cursor backend = {.from = &t->read, .masked = true};
-    size_t arrived = check_way(t, &t->up, &backend, "backend");
+    const ws_way *up = &t->model.up;
+    ws_outcome got = check_way(t, up, &t->read, "backend");
 
     if (!t->open || t->backend_gone)
         return;
-    CHECK(arrived >= t->up.owed, "the backend lost the whole frame at byte %zu", arrived);
-    CHECK(backend.closed || !t->close_owed || t->up.state != WS_NOTHING,
+    CHECK(got.arrived >= up->owed, "the backend lost byte %zu", got.arrived);
+    CHECK(got.closed || !t->close_owed || up->state != WS_NOTHING,
           "the backend got no Close after the client's reset");
 }
 
@@ -194,21 +169,21 @@ static void
 check_client(const tunnel *t)
 {
     const ws_peer *c = &t->client;
-    ws_cursor client = {.from = &c->got};
-    size_t arrived = check_way(t, &t->down, &client, "client");
+    const ws_way *up = &t->model.up, *down = &t->model.down;
+    ws_outcome got = check_way(t, down, &c->got, "client");
     bool timed_out = t->options.ping && c->got_reset && c->reset_code != H2WS_NO_ERROR;
 
     if (!t->open || c->left || timed_out || c->box.warnings)
         return;
-    CHECK(arrived >= t->down.owed, "the client lost the whole frame at byte %zu", arrived);
-    if (t->down.state == WS_CUT)
+    CHECK(got.arrived >= down->owed, "the client lost byte %zu", got.arrived);
+    if (down->state == WS_CUT || t->model.strayed)
         return;
-    CHECK(client.closed || !faulty(&t->up) || t->backend_gone || c->sent_end,
+    CHECK(got.closed || !up->refused || t->backend_gone || c->sent_end,
           "the client got no Close for its bad frame");
-    if (t->down.sender.closed && !t->up.sender.closed && !c->sent_end && !faulty(&t->up) &&
-        !t->draining && t->down.owed == t->down.sender.offset)
-        CHECK(c->end_time >= t->down.close_time + GRACE, "END_STREAM did not wait for a Close");
-    if (t->down.sender.closed && t->up.sender.closed)
+    if (down->sender.closed && !up->sender.closed && !c->sent_end && !up->refused && !t->draining &&
+        down->owed == down->sender.offset)
+        CHECK(c->end_time >= t->close_time + GRACE, "END_STREAM did not wait for a Close");
+    if (down->sender.closed && up->sender.closed)
         CHECK(c->got_end && (!c->got_reset || (c->reset_code == H2WS_NO_ERROR &&
                                                c->reset_time >= c->end_time + GRACE)),
               "a clean close did not end with END_STREAM alone");
@@ -239,15 +214,16 @@ tunnel_settle(tunnel *t)
             break;
         tunnel_wait(t, MAX(deadline, client->box.now) - client->box.now);
     }
-    /* A backend that stops inside a frame leaves no place for a Ping. The proxy's timeout ends it.
-     */
-    if (ending(t) || (t->options.ping && t->down.state != WS_CUT)) {
+    bool stays = t->model.piped || (!t->options.ping && !t->model.strayed);
+
+    /* A backend that stops inside a frame leaves no place for a Ping, and a pipe gets none. */
+    if (must_end(t) || (t->options.ping && t->model.down.state != WS_CUT && !t->model.strayed)) {
         CHECK(client->left || client->got_reset || (client->got_end && client->sent_end) ||
                   client->box.warnings,
               "the stream stays open for good");
         CHECK(t->backend_gone || t->backend_told, "the backend's connection stays open for good");
         CHECK(!client->stream || client->closed_events == 1, "the host got no CLOSED event");
-    } else if (!t->options.ping && !client->box.warnings) {
+    } else if (stays && !client->box.warnings) {
         CHECK(!client->got_end && !client->got_reset, "an idle WebSocket was ended");
     }
     check_backend(t);

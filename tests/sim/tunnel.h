@@ -5,28 +5,22 @@
 #ifndef TUNNEL_H
 #define TUNNEL_H
 
+#include "ws_model.h"
 #include "ws_peer.h"
-#include "ws_wire.h"
 
 typedef struct {
     uint32_t window, ping, drain, max_message;
+    bool strict;
 } tunnel_options;
-
-typedef struct {
-    ws_cursor sender; /* follows what was sent, up to a Close or a fault */
-    ws_verdict state; /* of the frame at which it stands */
-    size_t owed;      /* the frames before this offset must arrive */
-    uint64_t close_time;
-} tunnel_direction;
 
 typedef struct {
     tunnel_options options;
     ws_peer client;
     bytes written, read; /* by the backend */
-    tunnel_direction up, down;
+    ws_model model;
+    uint64_t close_time; /* of the backend's Close */
     bool open, draining, backend_gone, backend_told, was_reset;
     bool close_owed; /* to the backend, since the reset was the first ending */
-    bool overtaken;  /* the engine may have ended the WebSocket, so nothing more is owed */
 } tunnel;
 
 void tunnel_start(tunnel *t, tunnel_options options);

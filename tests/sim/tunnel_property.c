@@ -1,6 +1,7 @@
 /*
  * For any split of the bytes and any interleaving of endings, each end of a tunnel gets a prefix of
- * what the other sent, and at most one Close. tunnel.c has the checks; this file makes the runs.
+ * what the other sent, and at most one Close of the engine's. tunnel.c has the checks; this file
+ * makes the runs.
  */
 #include "seeds.h"
 #include "speaker.h"
@@ -80,8 +81,10 @@ end_somehow(tunnel *t, speaker *client, speaker *backend)
 static void
 tally_endings(const tunnel *t)
 {
-    if (t->up.sender.closed && t->down.sender.closed)
+    if (t->model.up.sender.closed && t->model.down.sender.closed)
         tally("closing handshakes");
+    if (t->model.piped)
+        tally("pipes");
     if (t->close_owed)
         tally("resets of an open WebSocket");
     if (t->client.sent_end)
@@ -90,26 +93,29 @@ tally_endings(const tunnel *t)
         tally("backends gone");
     if (t->draining)
         tally("drains");
-    if (t->up.state == WS_CUT || t->down.state == WS_CUT)
+    if (t->model.up.state == WS_CUT || t->model.down.state == WS_CUT)
         tally("frames cut short");
-    if (t->up.state > WS_CUT || t->down.state > WS_CUT)
-        tally("bad or oversize frames");
+    if (t->model.up.refused || t->model.down.refused)
+        tally("bad or oversize frames refused");
 }
 
 void
 run_seed(void)
 {
     tunnel t;
-    speaker client = {.masked = true, .most = PICK(8, 300, 300, 70000)};
-    speaker backend = {.most = PICK(8, 300, 300, 70000)};
+    bool strict = one_in(3);
+    size_t odd_odds = strict ? PICK(0, 0, 50) : PICK(0, 4);
+    speaker client = {.masked = true, .odd_odds = odd_odds, .most = PICK(8, 300, 300, 70000)};
+    speaker backend = {.odd_odds = odd_odds, .most = PICK(8, 300, 300, 70000)};
     size_t ending_odds = PICK(15, 40, 150);
 
     tunnel_start(&t, (tunnel_options){.window = PICK(0, 10, DEFAULT_WINDOW, DEFAULT_WINDOW),
                                       .ping = PICK(0, 0, 1000),
                                       .drain = PICK(0, 1, 3000),
-                                      .max_message = PICK(0, 0, 0, 400)});
-    client.heard = (ws_cursor){.from = &t.client.got};
-    backend.heard = (ws_cursor){.from = &t.read, .masked = true};
+                                      .max_message = PICK(0, 0, 0, 400),
+                                      .strict = strict});
+    client.heard = (ws_cursor){.from = &t.client.got, .lenient = true};
+    backend.heard = (ws_cursor){.from = &t.read, .lenient = true};
     if (!one_in(4))
         tunnel_upgrade(&t);
     for (size_t steps = below(300); steps; steps--)

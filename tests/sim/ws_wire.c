@@ -5,10 +5,11 @@ starts_well(const ws_cursor *at, const uint8_t *start)
 {
     uint8_t opcode = start[0] & 15;
 
-    if ((start[1] >> 7) != at->masked || start[0] & WS_RESERVED)
+    if (!at->lenient && ((start[1] >> 7) != at->masked || start[0] & WS_RESERVED))
         return false;
     if (opcode >= H2WS_CLOSE)
-        return opcode <= H2WS_PONG && start[0] & WS_FIN && (start[1] & 127) <= WS_MAX_CONTROL;
+        return opcode <= H2WS_PONG && start[0] & WS_FIN &&
+               (at->lenient || (start[1] & 127) <= WS_MAX_CONTROL);
     return opcode <= H2WS_BINARY && (opcode == WS_CONTINUATION) == at->fragmented;
 }
 
@@ -35,24 +36,27 @@ ws_next(ws_cursor *at, ws_span *span)
 
     uint64_t length = start[1] & 127;
     unsigned width = length == 127 ? 8 : length == 126 ? 2 : 0;
-    span->header = 2 + width + (start[1] & 128 ? 4 : 0);
+    span->masked = start[1] & 128;
+    span->header = 2 + width + (span->masked ? 4 : 0);
     if (!starts_well(at, start))
         return WS_BROKEN;
     if (left < span->header)
         return WS_CUT;
     if (width) {
         length = read_number(start + 2, width);
-        if (length < (width == 2 ? 126U : 65536U) || length >> 63)
+        if ((!at->lenient && length < (width == 2 ? 126U : 65536U)) || length >> 63)
             return WS_BROKEN;
     }
 
     bool data = span->opcode < H2WS_CLOSE;
+    if (!data && length > WS_MAX_CONTROL)
+        return WS_BROKEN;
     if (data && at->max_message && at->message_size + length > at->max_message)
         return WS_TOO_BIG;
     if (length > left - span->header)
         return WS_CUT;
     span->size = span->header + length;
-    if (span->opcode == H2WS_CLOSE && length && !may_be_sent(ws_close_code(span)))
+    if (span->opcode == H2WS_CLOSE && length && !at->lenient && !may_be_sent(ws_close_code(span)))
         return WS_BROKEN;
     at->offset += span->size;
     at->closed = span->opcode == H2WS_CLOSE;

@@ -14,10 +14,11 @@ typedef enum {
     WS_TOO_BIG
 } ws_verdict;
 
-/* A place in a sequence of frames. Set the first three members, and zero the others. */
+/* A place in a sequence of frames. Set the first four members, and zero the others. */
 typedef struct {
     const bytes *from;
     bool masked;
+    bool lenient;         /* any mask bit, reserved bit, length form and close code will do */
     uint64_t max_message; /* 0 for no limit */
     size_t offset;
     uint64_t message_size;
