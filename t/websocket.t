@@ -94,7 +94,9 @@ backend> EOF
 < text "answer"
 < END_STREAM
 
-=== TEST 11: an unmasked frame gets Close 1002, and does not reach the backend
+=== TEST 11: in strict mode an unmasked frame gets Close 1002, and does not reach the backend
+--- http_config
+h2ws_strict on;
 --- websocket
 > DATA 1 "\x81\x02hi"
 < close 1002
@@ -173,3 +175,29 @@ backend> EOF
 < END_STREAM
 --- access_log
 stream 1: 4001, 2 in, 1 out
+
+=== TEST 17: an unmasked frame and an unusual close code pass unchanged
+--- websocket
+> DATA 1 "\x81\x02hi"
+backend< "\x81\x02hi"
+backend> close 401
+< close 401
+> close 401
+backend< close 401
+< END_STREAM
+
+=== TEST 18: bytes that are no frames pass, and a reset adds no Close to them
+--- websocket
+> DATA 1 "SSH-2.0-test"
+backend< "SSH-2.0-test"
+> RST_STREAM 1 CANCEL
+backend< EOF
+
+=== TEST 19: under h2ws_max_message they get Close 1002
+--- config
+h2ws_max_message 1k;
+--- websocket
+> DATA 1 "SSH-2.0-test"
+< close 1002
+backend< close 1002
+> EOF

@@ -70,23 +70,46 @@ def test_a_half_closed_client_gets_the_rest(websocket, peer):
     assert websocket.received.frames == [(ws.BINARY, pattern(500000)), (ws.CLOSE, ws.code(1000))]
 
 
-def test_a_side_that_never_finishes_is_given_five_seconds(client, backend):
-    names = ("unanswered", "half-closed", "never-ended", "deaf-backend")
-    unanswered, half_closed, never_ended, deaf_backend = streams = [
-        client.websocket(f"/ws/{'echo' if name == 'never-ended' else 'sink'}?{name}")
-        for name in names]
+def test_a_client_that_never_finishes_is_given_five_seconds(client, backend):
+    unanswered, half_closed, never_ended = streams = [
+        client.websocket(path) for path in ("/ws/sink?unanswered", "/ws/sink?half", "/ws/echo")]
     start = time.monotonic()
     backend.visit("/ws/sink?unanswered").send_frame(ws.CLOSE, ws.code(1000))
     half_closed.send(b"", end=True)
     never_ended.send_close()
-    deaf_backend.send_close(end=True)
-    client.wait(lambda: unanswered.over or half_closed.over or deaf_backend.over
-                or never_ended.error is not None)
+    client.wait(lambda: unanswered.over or half_closed.over or never_ended.error is not None)
     assert time.monotonic() - start > GRACE - 0.5
     client.wait(lambda: all(stream.over for stream in streams) and never_ended.error is not None)
     assert all(stream.ended for stream in streams) and never_ended.error == h2.NO_ERROR
-    assert [visit.wait_gone().received.close_codes for visit in backend.visits] == [
-        [], [], [1000], [1000]]
+    assert [visit.wait_gone().received.close_codes for visit in backend.visits] == [[], [], [1000]]
+
+
+def test_a_slow_answer_to_the_clients_close_arrives(client, backend):
+    websockets = [client.websocket(f"/ws/sink?{number}") for number in range(2)]
+    for websocket, end in zip(websockets, (False, True)):
+        websocket.send_close(end=end)
+    client.idle(GRACE + 1)
+    for websocket, visit in zip(websockets, backend.visits):
+        visit.send_frame(ws.CLOSE, ws.code(1000))
+        assert websocket.receive() == (ws.CLOSE, ws.code(1000))
+        assert_clean_end(websocket)
+
+
+@configure(nginx=dict(http="log_format ends '$uri $h2ws_end_reason $h2ws_ws_close_code';"
+                           "access_log @dir@/ends.log ends;"),
+           apache='CustomLog @dir@/ends.log "%U %{H2WS_END_REASON}e %{H2WS_WS_CLOSE_CODE}e"')
+@pytest.mark.parametrize("leave", ["reset", "goaway"])
+def test_after_both_closes_a_websocket_is_complete(host, client, websocket, peer, leave):
+    peer.send_frame(ws.CLOSE, ws.code(4000))
+    assert websocket.receive() == (ws.CLOSE, ws.code(4000))
+    with client.one_write():
+        websocket.send_close(4000)
+        if leave == "reset":
+            websocket.reset()
+        else:
+            client.send(h2.goaway(error=h2.INTERNAL_ERROR))
+    assert peer.wait_gone().received.close_codes == [4000]
+    assert host.wait_log("^/ws/sink ", "ends.log") == ["/ws/sink complete 4000"]
 
 
 @configure(nginx="h2ws_max_concurrent_streams 8;", apache="H2WSMaxConcurrentStreams 8")

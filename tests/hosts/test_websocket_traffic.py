@@ -1,4 +1,4 @@
-"""An open WebSocket: framing, the message limit, and idling."""
+"""An open WebSocket: its frames, the message limit, and idling."""
 import random
 
 import pytest
@@ -10,54 +10,6 @@ from harness.util import until
 
 limited = configure(nginx="h2ws_max_message 1k;", apache="H2WSMaxMessage 1024")
 pinging = configure(nginx="h2ws_ping 2s;", apache="H2WSPing 2")
-
-BAD_FRAMES = {
-    "unmasked": ws.frame(ws.TEXT, b"bad", masked=False),
-    "reserved-opcode": ws.frame(3, b"bad"),
-    "reserved-control-opcode": ws.frame(11, b"bad"),
-    "fragmented-ping": ws.frame(ws.PING, b"bad", last=False),
-    "long-ping": ws.frame(ws.PING, b"bad" * 42),
-    "continuation-of-nothing": ws.frame(ws.CONTINUATION, b"bad"),
-    "message-in-a-message": ws.frame(ws.TEXT, b"", last=False) + ws.frame(ws.TEXT, b"bad"),
-    "one-byte-close": ws.frame(ws.CLOSE, b"\3"),
-    "negative-length": ws.head(ws.BINARY, 1 << 63),
-    "reserved-bit-without-an-extension": ws.frame(ws.TEXT, b"bad", reserved=4),
-}
-
-
-@pytest.mark.parametrize("name", BAD_FRAMES)
-def test_a_bad_frame_closes_its_websocket_with_1002(client, backend, name):
-    sibling, websocket = client.websocket(), client.websocket("/ws/sink")
-    websocket.send(ws.frame(ws.TEXT, b"good") + BAD_FRAMES[name])
-    opcode, payload = websocket.receive()
-    assert (opcode, payload[:2]) == (ws.CLOSE, ws.code(1002))
-    websocket.send_close(1002, end=True)
-    received = backend.visit("/ws/sink").wait_gone().received
-    assert received.frames[0] == (ws.TEXT, b"good") and not received.rest
-    assert not any(b"bad" in data for _, data in received.frames) and received.close_codes == [1002]
-    assert websocket.wait().received.close_codes == [1002] and sibling.echo()
-
-
-def test_a_bad_frame_from_the_backend_is_not_passed_on(host, client, backend):
-    host.expect_log("backend broke WebSocket framing with reserved bits")
-    websocket = client.websocket("/ws/sink")
-    backend.visit("/ws/sink").send(ws.frame(ws.TEXT, b"good", masked=False) + b"HTTP/1.1 500")
-    assert websocket.receive() == (ws.TEXT, b"good")
-    assert websocket.receive() == (ws.CLOSE, ws.code(1002))
-    assert backend.visit("/ws/sink").wait_frames(1) == [(ws.CLOSE, ws.code(1002))]
-    assert not websocket.received.rest and client.websocket().echo()
-
-
-def test_close_waits_for_the_end_of_the_frame_in_flight(client, backend):
-    websocket = client.websocket("/ws/sink")
-    visit, frame = backend.visit("/ws/sink"), ws.frame(ws.BINARY, pattern(5000), masked=False)
-    visit.send(frame[:2000])
-    client.wait(lambda: websocket.received.rest)
-    websocket.send(BAD_FRAMES["unmasked"])
-    client.sync()
-    visit.send(frame[2000:])
-    assert websocket.receive() == (ws.BINARY, pattern(5000))
-    assert websocket.receive()[1][:2] == ws.code(1002)
 
 
 def test_any_split_of_the_bytes_passes_unchanged(client, backend):
