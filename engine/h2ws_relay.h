@@ -22,8 +22,9 @@ typedef struct h2ws_relay h2ws_relay;
 typedef enum { H2WS_TO_BACKEND, H2WS_TO_CLIENT } h2ws_way;
 
 /*
- * For a socket that has just opened. `extensions` says whether its 101 named any. `rules` may be
- * NULL; `system` and `user` are as for h2ws_conn_new(). Returns NULL without memory.
+ * For a socket that has just opened. `extensions` says whether its 101 named any, which only
+ * strict rules ask. `rules` may be NULL; `system` and `user` are as for h2ws_conn_new(). Returns
+ * NULL without memory.
  */
 H2WS_API h2ws_relay *h2ws_relay_new(const h2ws_rules *rules, bool extensions,
                                     const h2ws_system *system, void *user);
@@ -61,7 +62,7 @@ H2WS_API void h2ws_relay_tell(h2ws_relay *relay, h2ws_relay_news news);
 
 /*
  * A verdict moves down this list, and the last two are final. The one way back is from CLOSING,
- * when bytes follow a Close and so show that it was none.
+ * when bytes that are no frames, or that follow a Close, show that the socket is a plain pipe.
  */
 typedef enum {
     H2WS_RELAY_OPEN,

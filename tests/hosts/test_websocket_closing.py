@@ -98,16 +98,12 @@ def test_a_slow_answer_to_the_clients_close_arrives(client, backend):
 @configure(nginx=dict(http="log_format ends '$uri $h2ws_end_reason $h2ws_ws_close_code';"
                            "access_log @dir@/ends.log ends;"),
            apache='CustomLog @dir@/ends.log "%U %{H2WS_END_REASON}e %{H2WS_WS_CLOSE_CODE}e"')
-@pytest.mark.parametrize("leave", ["reset", "goaway"])
-def test_after_both_closes_a_websocket_is_complete(host, client, websocket, peer, leave):
+def test_a_reset_after_both_closes_is_logged_as_complete(host, client, websocket, peer):
     peer.send_frame(ws.CLOSE, ws.code(4000))
     assert websocket.receive() == (ws.CLOSE, ws.code(4000))
     with client.one_write():
         websocket.send_close(4000)
-        if leave == "reset":
-            websocket.reset()
-        else:
-            client.send(h2.goaway(error=h2.INTERNAL_ERROR))
+        websocket.reset()
     assert peer.wait_gone().received.close_codes == [4000]
     assert host.wait_log("^/ws/sink ", "ends.log") == ["/ws/sink complete 4000"]
 

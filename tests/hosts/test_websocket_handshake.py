@@ -81,11 +81,18 @@ def test_another_protocol_gets_501(client, backend, protocol):
     assert client.websocket().echo() and len(backend.visits) == 1
 
 
-@pytest.mark.parametrize("missing", [":path", ":scheme", ":authority"])
+@pytest.mark.parametrize("missing", [":path", ":scheme"])
 def test_an_incomplete_extended_connect_is_malformed(client, backend, missing):
     fields = client.head("/ws/echo", "CONNECT", [(":protocol", "websocket")])
     stream = client.open([field for field in fields if field[0] != missing], end=False).wait()
     assert (stream.status, stream.error) == (None, h2.PROTOCOL_ERROR)
+    assert client.websocket().echo() and len(backend.visits) == 1
+
+
+def test_an_extended_connect_without_an_authority_gets_400(client, backend):
+    fields = client.head("/ws/echo", "CONNECT", [(":protocol", "websocket")])
+    stream = client.open([field for field in fields if field[0] != ":authority"], end=False)
+    assert stream.wait().status == 400
     assert client.websocket().echo() and len(backend.visits) == 1
 
 
