@@ -172,6 +172,7 @@ cut(h2ws_relay *r, unsigned code)
 {
     note_closer(r, HW_BY_RELAY, code);
     r->cut = true;
+    hw_relay_progress(r);
     /* An endpoint learns of it from the client's answer, or from the stream's end. */
     if (!r->endpoint) {
         owe_close(HW_UP(r), code);

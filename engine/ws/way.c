@@ -30,8 +30,9 @@ is_guarded(const h2ws_relay *r, const hw_ws_way *way)
 static bool
 is_sealed(const h2ws_relay *r, const hw_ws_way *way)
 {
-    return way->stage == HW_WAY_CLOSED &&
-           (r->cut || r->verdict >= H2WS_RELAY_ENDING || (is_strict(r) && !is_limited(r, way)));
+    bool over = r->cut || (r->verdict >= H2WS_RELAY_ENDING && !r->piped);
+
+    return way->stage == HW_WAY_CLOSED && (over || (is_strict(r) && !is_limited(r, way)));
 }
 
 /* Whether bytes that go this way can still reach anyone. */

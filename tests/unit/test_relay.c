@@ -123,6 +123,19 @@ TEST_ONCE(a_backend_whose_client_cannot_hear_the_answer_gets_only_five_seconds)
     h2ws_relay_free(relay);
 }
 
+TEST_ONCE(a_drain_that_comes_with_a_closing_sockets_deadline_leaves_no_timer_due)
+{
+    open_relay((h2ws_rules){.drain = 1});
+    down("<8105>", "<8105>");
+    h2ws_relay_tell(relay, H2WS_CLIENT_ENDED);
+    h2ws_relay_tell(relay, H2WS_DRAINING);
+    script.now += GRACE;
+    h2ws_relay_expire(relay, false);
+    wait_for_deadline(GRACE, false);
+    verdict_is(ENDING);
+    h2ws_relay_free(relay);
+}
+
 TEST_ONCE(a_message_over_the_limit_is_replaced_by_a_close_to_both_sides)
 {
     open_relay((h2ws_rules){.max_message = 4});

@@ -132,8 +132,9 @@ TEST(the_end_of_a_pipe_still_waits_for_the_answer_to_the_backends_close)
     write_body(1, "(CLOSE 4000) (TEXT 'late')");
     end_body(1);
     sends("DATA:1 (CLOSE 4000) (TEXT 'late')");
-    feed("DATA:1 (CLOSE 4000)");
+    feed("DATA:1 (CLOSE 4000) 'raw'");
     sends("DATA:1 END_STREAM");
+    reads(1, "(CLOSE 4000) 'raw' CLOSED");
 }
 
 TEST(a_half_closed_pipe_ends_after_five_silent_seconds)
