@@ -35,17 +35,14 @@ def chunk(data):
     return b"%x\r\n%s\r\n" % (len(data), data)
 
 
-class Visit:
-    """One request. `raw` and `received` are what followed its head, as bytes and as frames."""
+class Message:
+    """Reads an HTTP/1.1 message. `spelled` has its fields with their names as they came."""
 
-    def __init__(self, sock):
-        self.sock, self.file = sock, sock.makefile("rb")
-        self.method, self.target, self.version = self._line().split(" ")
-        self.fields = self._fields()
+    def __init__(self, file):
+        self.file, self.body, self.trailers = file, None, {}
+        self.line, self.spelled = self._line(), self._fields()
+        self.fields = [(name.lower(), value) for name, value in self.spelled]
         self.headers = dict(self.fields)
-        self.query = dict(parse_qsl(urlsplit(self.target).query))
-        self.body, self.trailers, self.raw, self.received = None, {}, bytearray(), ws.Reader()
-        self.sent, self.gone = 0, False
 
     def _line(self):
         if not (line := self.file.readline()).endswith(b"\r\n"):
@@ -54,7 +51,7 @@ class Visit:
 
     def _fields(self):
         pairs = (line.split(":", 1) for line in iter(self._line, ""))
-        return [(name.lower(), value.strip(" \t")) for name, value in pairs]
+        return [(name, value.strip(" \t")) for name, value in pairs]
 
     def _exactly(self, size):
         if len(data := self.file.read(size)) < size:
@@ -63,16 +60,31 @@ class Visit:
 
     def read_body(self):
         """Sets `body`, only if it came whole."""
-        if self.headers.get("expect") == "100-continue":
-            self.send(b"HTTP/1.1 100 Continue\r\n\r\n")
         if "transfer-encoding" in self.headers:
             pieces = []
             while size := int(self._line(), 16):
                 pieces.append(self._exactly(size + 2)[:-2])
-            self.trailers, self.body = dict(self._fields()), b"".join(pieces)
+            self.trailers = {name.lower(): value for name, value in self._fields()}
+            self.body = b"".join(pieces)
         else:
             self.body = self._exactly(int(self.headers.get("content-length", 0)))
         return self.body
+
+
+class Visit(Message):
+    """One request. `raw` and `received` are what followed its head, as bytes and as frames."""
+
+    def __init__(self, sock):
+        super().__init__(sock.makefile("rb"))
+        self.method, self.target, self.version = self.line.split(" ")
+        self.query = dict(parse_qsl(urlsplit(self.target).query))
+        self.sock, self.raw, self.received = sock, bytearray(), ws.Reader()
+        self.sent, self.gone = 0, False
+
+    def read_body(self):
+        if self.headers.get("expect", "").lower() == "100-continue":
+            self.send(b"HTTP/1.1 100 Continue\r\n\r\n")
+        return super().read_body()
 
     def read_frames(self):
         while data := self.file.read1(1 << 18):
@@ -182,12 +194,16 @@ ROUTES = {"manual": manual, "sink": sink, "echo": echo, "deaf": deaf, "firehose"
 
 
 class Backend:
-    """`routes` may be added to. `visits` has every request whose head arrived, in order."""
+    """`routes` may be added to, and `otherwise` serves the paths that have none.
 
-    def __init__(self, tls=False):
+    `visits` has every request whose head arrived, in order.
+    """
+
+    def __init__(self, tls=False, otherwise=checksum):
         self.listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self.port = self.listener.getsockname()[1]
         self.routes, self.visits, self.context = dict(ROUTES), [], None
+        self.otherwise = otherwise
         if tls:
             self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             self.context.load_cert_chain(certificate("localhost"))
@@ -225,7 +241,8 @@ class Backend:
                 sock = self.context.wrap_socket(sock, server_side=True)
             visit = Visit(sock)
             self.visits.append(visit)
-            self.routes.get(urlsplit(visit.target).path.rsplit("/", 1)[-1], checksum)(visit)
+            segment = urlsplit(visit.target).path.rsplit("/", 1)[-1]
+            self.routes.get(segment, self.otherwise)(visit)
         except (OSError, EOFError):
             pass
         finally:

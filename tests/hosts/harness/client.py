@@ -19,12 +19,14 @@ CONNECTION_WINDOW = 1 << 30
 
 
 def dial(port, tls=True, alpn=("h2",), name="localhost", address="127.0.0.1", identity=None,
-         receive_buffer=None):
-    """A connected socket. `identity` is a client certificate's PEM file."""
+         receive_buffer=None, source=None):
+    """A connected socket. `identity` is a client certificate's PEM file, `source` our address."""
     sock = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if receive_buffer:
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
+    if source:
+        sock.bind((source, 0))
     sock.settimeout(PATIENCE)
     sock.connect((address, port))
     if not tls:

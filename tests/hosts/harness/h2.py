@@ -54,6 +54,10 @@ def frame(kind, flags, stream_id, payload=b""):
     return len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, flags, stream_id) + payload
 
 
+def padded(kind, flags, stream_id, payload, padding):
+    return frame(kind, flags | PADDED, stream_id, bytes([padding]) + payload + bytes(padding))
+
+
 def take_frame(buffer):
     """Removes the first frame from a bytearray and returns it, or None if it is not whole."""
     end = 9 + int.from_bytes(buffer[:3], "big")

@@ -11,9 +11,13 @@ def _xor(data, key):
     return (int.from_bytes(data, "big") ^ int.from_bytes(pad, "big")).to_bytes(len(data), "big")
 
 
-def head(opcode, size, *, masked=True, last=True, reserved=0, key=bytes(4)):
-    """What precedes a payload of `size` bytes. The default key leaves the payload as it is."""
-    short, width = (size, 0) if size < 126 else (126, 2) if size < 65536 else (127, 8)
+def head(opcode, size, *, masked=True, last=True, reserved=0, key=bytes(4), width=0):
+    """What precedes a payload of `size` bytes. The default key leaves the payload as it is.
+
+    A `width` of 2 or 8 gives the length at least that many bytes of its own.
+    """
+    width = max(width, 0 if size < 126 else 2 if size < 65536 else 8)
+    short = {0: size, 2: 126, 8: 127}[width]
     return (bytes([last << 7 | reserved << 4 | opcode, masked << 7 | short])
             + (size.to_bytes(width, "big") if width else b"") + (key if masked else b""))
 
