@@ -471,7 +471,8 @@ typedef enum {
     H2WS_INFO_CLOSE_CODE,  /* of a WebSocket's first Close: 1005 if empty, 0 if there was none */
     H2WS_INFO_MESSAGES_IN, /* whole WebSocket messages from the peer */
     H2WS_INFO_MESSAGES_OUT,
-    H2WS_INFO_PEER_ENDED /* 1 once its END_STREAM has come */
+    H2WS_INFO_PEER_ENDED, /* 1 once its END_STREAM has come */
+    H2WS_INFO_PIPE        /* 1 once a WebSocket has carried bytes that are no frames */
 } h2ws_info;
 
 /* Works on a closed stream too. 0 for an unknown `info`. */

@@ -82,7 +82,7 @@ H2WS_API h2ws_verdict h2ws_relay_verdict(const h2ws_relay *relay);
 H2WS_API uint64_t h2ws_relay_deadline(const h2ws_relay *relay);
 H2WS_API void h2ws_relay_expire(h2ws_relay *relay, bool held_back);
 
-/* H2WS_INFO_CLOSE_CODE, H2WS_INFO_MESSAGES_IN or H2WS_INFO_MESSAGES_OUT; 0 for any other. */
+/* H2WS_INFO_CLOSE_CODE, H2WS_INFO_MESSAGES_IN and _OUT, or H2WS_INFO_PIPE; 0 for any other. */
 H2WS_API uint64_t h2ws_relay_info(const h2ws_relay *relay, h2ws_info info);
 
 /*

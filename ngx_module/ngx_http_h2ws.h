@@ -24,8 +24,8 @@
 extern ngx_module_t ngx_http_h2ws_module;
 
 typedef struct {
-    ngx_flag_t enabled; /* in any server */
-    ngx_flag_t tuned;   /* a WebSocket directive is in force somewhere */
+    ngx_flag_t enabled;    /* in any server */
+    ngx_flag_t tuned;      /* a WebSocket directive is in force somewhere */
     ngx_flag_t raw_header; /* a module is loaded that reads a request's head as it came */
     ngx_msec_t longest_drain;
     ngx_shm_zone_t *zone;

@@ -65,8 +65,7 @@ h2a_http1_relay(request_rec *r, h2a_link *backend)
     *socket = (socket_t){
         .job.run = arrive,
         .c = c,
-        .relay = {backend, client, .drain = h2a_config(r->per_dir_config, H2A_DRAIN),
-                  .half_close = !apr_table_get(r->subprocess_env, "proxy-nohalfclose")},
+        .relay = {backend, client, .drain = h2a_config(r->per_dir_config, H2A_DRAIN)},
     };
     h2a_detach_client(c, &socket->job);
 }

@@ -68,6 +68,7 @@ struct h2a_link {
     uint64_t deadline; /* for a blocked write, or for the peer to close */
     bool ended;        /* nothing more can be read */
     bool broken;       /* nothing more can be written */
+    bool half_close;   /* of a backend: an end is passed on, and the other way stays open */
     bool closing, shut;
 };
 
@@ -125,8 +126,7 @@ typedef struct {
     const h2a_client *owner; /* of the stream */
     h2ws_backlog held;       /* for the stream */
     uint64_t silent_since, drain_at;
-    uint32_t drain;  /* for a link: the engine drains a stream */
-    bool half_close; /* a link's end is passed on, and the other way stays open */
+    uint32_t drain; /* for a link: the engine drains a stream */
     bool over;
 } h2a_relay;
 

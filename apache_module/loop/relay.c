@@ -34,12 +34,18 @@ read_client(h2a_relay *relay, const char **data)
 
     if (!client) {
         size = h2ws_stream_peek(relay->stream, (const uint8_t **)data);
+        /* Frames have their Close. In a pipe, the end may be what the backend waits for. */
+        if (size == H2WS_AGAIN && relay->backend->half_close &&
+            h2ws_stream_info(relay->stream, H2WS_INFO_PEER_ENDED) &&
+            h2ws_stream_info(relay->stream, H2WS_INFO_PIPE)) {
+            h2a_link_shutdown(relay->backend);
+        }
         return H2A_MIN(size, MOST_AT_ONCE);
     }
     if ((size = (ptrdiff_t)h2a_link_read(client, MOST_AT_ONCE, data))) {
         return size;
     }
-    if (client->ended && relay->half_close) {
+    if (client->ended && relay->backend->half_close) {
         h2a_link_shutdown(relay->backend);
     }
     return H2WS_AGAIN;
@@ -50,7 +56,7 @@ end_client(h2a_relay *relay)
 {
     if (relay->stream) {
         h2ws_stream_end(relay->stream, NULL, 0);
-    } else if (relay->half_close) {
+    } else if (relay->backend->half_close) {
         h2a_link_shutdown(relay->client);
     }
 }
@@ -61,8 +67,9 @@ links_are_done(const h2a_relay *relay)
 {
     const h2a_link *client = relay->client, *backend = relay->backend;
 
-    return client && ((client->ended && (backend->ended || client->broken || !relay->half_close)) ||
-                      (backend->ended && (backend->broken || !relay->half_close)));
+    return client &&
+           ((client->ended && (backend->ended || client->broken || !backend->half_close)) ||
+            (backend->ended && (backend->broken || !backend->half_close)));
 }
 
 /* False while the client takes no more. */

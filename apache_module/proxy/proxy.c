@@ -168,6 +168,7 @@ upgrade_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     }
     r->status = HTTP_SWITCHING_PROTOCOLS;
     r->status_line = apr_pstrcat(r->pool, "101", r->status_line + 3, NULL);
+    exchange->backend->half_close = !apr_table_get(r->subprocess_env, "proxy-nohalfclose");
     if (task) {
         task->backend = exchange->backend;
         /* mod_proxy gives a tunnel the longer of its two sockets' timeouts. */

@@ -61,21 +61,25 @@ unfold(char *text)
 }
 
 static int
-status_of(const request_rec *r, const char *text)
+status_of(request_rec *r, const char *text)
 {
     const int status = (int)strtol(strchr(text, ' '), NULL, 10);
 
     /* httpd writes the line of a 500 for any status that it has no reason phrase for. */
-    return status == HTTP_INTERNAL_SERVER_ERROR && r->status_line && r->status >= HTTP_OK
-               ? r->status
-               : status;
+    if (status != HTTP_INTERNAL_SERVER_ERROR || !r->status_line) {
+        return status;
+    }
+    if (r->status < HTTP_OK) {
+        r->status = status; /* for the access log */
+    }
+    return r->status;
 }
 
 static void
 stage_head(output_t *out, char *text)
 {
     h2a_task *task = out->task;
-    const request_rec *r = h2a_final_request(task->r);
+    request_rec *r = h2a_final_request(task->r);
     h2a_head *head = apr_palloc(task->c->pool, sizeof(*head));
     char *rest;
 

@@ -265,7 +265,7 @@ hw_websocket_received(h2ws_stream *s, const uint8_t *data, size_t size)
 void
 hw_websocket_peer_ended(h2ws_stream *s)
 {
-    if (s->ws->endpoint) {
+    if (s->ws->endpoint || s->ws->relay.piped) {
         hw_raise(s, H2WS_EVENT_READABLE);
     }
     tell(s, H2WS_CLIENT_ENDED);

@@ -347,7 +347,7 @@ h2ws_relay_info(const h2ws_relay *r, h2ws_info info)
     return info == H2WS_INFO_CLOSE_CODE     ? r->close_code
            : info == H2WS_INFO_MESSAGES_IN  ? HW_UP(r)->messages
            : info == H2WS_INFO_MESSAGES_OUT ? HW_DOWN(r)->messages
-                                            : 0;
+                                            : info == H2WS_INFO_PIPE && r->piped;
 }
 
 /* ---- The message API as the backend ---- */

@@ -220,8 +220,8 @@ ngx_http_h2ws_make_raw_header(ngx_http_request_t *r, const h2ws_head *head)
         return ngx_http_h2ws_no_memory(r);
     }
 
-    b->last = ngx_sprintf(b->last, "%V" CRLF "host: %s" CRLF, &r->request_line,
-                          head->authority.data);
+    b->last =
+        ngx_sprintf(b->last, "%V" CRLF "host: %s" CRLF, &r->request_line, head->authority.data);
 
     for (field = head->fields; field < head->fields + head->count; field++) {
         b->last = ngx_sprintf(b->last, "%s: %s" CRLF, field->name.data, field->value.data);

@@ -152,7 +152,7 @@ def test_a_page_with_more_websockets_than_streams_keeps_working(stays_after_goaw
         return (await Promise.all(sockets.map(socket => echoes(socket)))).every(Boolean);""")
 
 
-@configure(nginx="h2ws_ping 1s;", apache="H2WSPing 1", proxy_timeout=3)
+@configure(nginx="h2ws_ping 1s;", apache="H2WSPing 1\nTimeout 3", proxy_timeout=3)
 def test_pings_keep_a_websocket_open_unseen(page):
     assert page.run("""
         const socket = await connect("/ws/echo");

@@ -101,13 +101,14 @@ def test_a_websocket_that_is_read_slowly_stays_and_one_that_is_not_read_ends(hos
 @configure(files={"talk.lua": "function handle(r) r:wsupgrade() "
                               "while r:wswrite(string.rep('x', 60000)) do end "
                               "return apache2.DONE end"},
-           apache=dict(modules=["lua"], config="AddHandler lua-script .lua\nTimeout 2"))
+           apache=dict(modules=["lua"],
+                       config="AddHandler lua-script .lua\nTimeout 2\nH2WSMaxMessage 1k"))
 @pytest.mark.parametrize("window", [0, 1 << 24], ids=["stalled", "closed"])
 def test_a_script_that_only_writes_to_its_websocket_ends(host, window):
     client = host.connect(window=window)
     websocket = client.websocket("/talk.lua")
     if window:
-        websocket.send_frame(3)  # a reserved opcode, so the engine closes the WebSocket
+        websocket.send_frame(3)  # a reserved opcode, which under a limit closes the WebSocket
         websocket.wait()
     else:
         assert websocket.wait().error == h2.CANCEL

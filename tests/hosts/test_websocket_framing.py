@@ -3,7 +3,7 @@ import pytest
 
 from harness import h2, ws
 from harness.backend import pattern
-from harness.fixtures import configure
+from harness.fixtures import configure, only
 from harness.util import until
 
 strict = configure(nginx="h2ws_strict on;", apache="H2WSStrict on")
@@ -103,6 +103,14 @@ def test_nothing_is_added_to_a_pipe(client, backend):
     assert not came(pipe) and not pipe.over
     pipe.reset()
     assert visit.wait_gone().raw == BANNER
+
+
+@only("apache")
+def test_the_end_of_a_pipes_input_reaches_a_backend_that_waits_for_it(client, backend):
+    """mod_proxy passes it on too. nginx ends the whole tunnel."""
+    pipe = client.websocket("/ws/tally")
+    pipe.send(BANNER, end=True)
+    assert came(pipe.wait()) == b"%d bytes" % len(BANNER)
 
 
 @limited

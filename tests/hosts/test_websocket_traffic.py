@@ -104,7 +104,7 @@ def test_request_limits_and_timers_do_not_apply(host):
     assert websocket.echo() and held.receive() == (ws.BINARY, pattern(5000))
 
 
-@configure(proxy_timeout=3)
+@configure(proxy_timeout=3, apache="Timeout 3")
 def test_the_proxy_timeout_ends_only_a_silent_websocket(host, client, backend):
     sending, receiving = client.websocket("/ws/sink?up"), client.websocket("/ws/sink?down")
     silent = client.websocket("/ws/sink?silent")
@@ -120,7 +120,7 @@ def test_the_proxy_timeout_ends_only_a_silent_websocket(host, client, backend):
 
 
 @pinging
-@configure(proxy_timeout=4)
+@configure(proxy_timeout=4, apache="Timeout 4")
 def test_pings_carry_an_idle_websocket_past_the_proxy_timeout(client, backend):
     websocket = client.websocket()
     client.wait(lambda: len(websocket.received.frames) == 3, "three Pings")

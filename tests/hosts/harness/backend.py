@@ -152,6 +152,12 @@ def echo(visit):
             return
 
 
+def tally(visit):
+    """Upgrades, and answers only at the end of its input."""
+    sink(visit)
+    visit.send(b"%d bytes" % len(visit.raw))
+
+
 def deaf(visit):
     """Upgrades if asked to, and reads nothing until the test sets `visit.listening`."""
     visit.listening = threading.Event()
@@ -190,7 +196,7 @@ def download(visit):
 
 
 ROUTES = {"manual": manual, "sink": sink, "echo": echo, "deaf": deaf, "firehose": firehose,
-          "sum": checksum, "download": download}
+          "tally": tally, "sum": checksum, "download": download}
 
 
 class Backend:
