@@ -119,7 +119,8 @@ on_fault(h2ws_relay *r, hw_ws_way *way, bool guarded)
 {
     const char *fault = way->scanner.fault;
 
-    if (r->cut || is_sealed(r, way)) {
+    /* Output that goes nowhere makes no pipe, which would reopen a way that has dropped bytes. */
+    if (r->cut || is_sealed(r, way) || (way == HW_DOWN(r) && r->verdict >= H2WS_RELAY_ENDING)) {
         way->stage = HW_WAY_CLOSED;
         return false;
     }

@@ -112,6 +112,17 @@ TEST_ONCE(bytes_behind_a_close_take_the_verdict_back_to_open)
     h2ws_relay_free(relay);
 }
 
+TEST_ONCE(a_backends_stray_bytes_behind_the_end_do_not_reopen_the_clients_way)
+{
+    open_relay((h2ws_rules){0});
+    up("(CLOSE)", "(CLOSE)");
+    wait_for_deadline(30 * SECOND, false);
+    up("(TEXT 'dropped')", "");
+    down("'SSH'", "");
+    up("(TEXT 'behind a hole')", "");
+    h2ws_relay_free(relay);
+}
+
 TEST_ONCE(a_backend_whose_client_cannot_hear_the_answer_gets_only_five_seconds)
 {
     open_relay((h2ws_rules){0});
