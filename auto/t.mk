@@ -28,8 +28,9 @@ $(OLDER_HTTPD)/fetched:
 	auto/fetch-debian $(@D) bookworm apache2-bin apache2-dev
 	touch $@
 
+# The differential test names the differences from the current mod_http2, not from this one.
 test-older-httpd: $(OLDER_HTTPD)/fetched ## run the Apache half of test-hosts without Debian's security updates
 	$(MAKE) BUILD=$(OLDER_HTTPD) apache \
 		APACHE_INCLUDES="$(OLDER_HTTPD)/usr/include/apache2 $$($(APXS) -q APR_INCLUDEDIR)"
 	H2WS_APACHE=$(abspath $(OLDER_HTTPD))/usr/sbin/apache2 $(call hosts_modules,$(OLDER_HTTPD)) \
-		$(PYTEST) -n $(JOBS) -k apache tests/hosts
+		$(PYTEST) -n $(JOBS) -k 'apache and not differential' tests/hosts

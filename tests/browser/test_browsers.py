@@ -1,4 +1,5 @@
 """Real browsers and real backends. The host's log tells which protocol each WebSocket came on."""
+import socket
 from pathlib import Path
 
 import pytest
@@ -86,9 +87,14 @@ def test_deflate_and_both_closing_handshakes(host, page, backend):
 
 
 def test_a_backend_that_hangs_up_behind_its_close_is_still_clean(host, page, backend):
-    backend.routes["brief"] = lambda visit: visit.upgrade(
-        then=ws.frame(ws.TEXT, b"last", masked=False)
-        + ws.frame(ws.CLOSE, ws.code(4001), masked=False))
+    def brief(visit):
+        visit.upgrade(then=ws.frame(ws.TEXT, b"last", masked=False)
+                      + ws.frame(ws.CLOSE, ws.code(4001), masked=False))
+        # Closing over the browser's answer would be a reset, which nginx logs.
+        visit.sock.shutdown(socket.SHUT_WR)
+        visit.file.read()
+
+    backend.routes["brief"] = brief
     assert page.run("""
         const socket = new WebSocket(`wss://${location.host}/ws/brief`);
         const [message, end] = await Promise.all([next(socket, "message"), next(socket, "close")]);

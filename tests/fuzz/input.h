@@ -9,6 +9,9 @@ typedef struct {
     size_t size;
 } input;
 
+/* Zeros may be thousands of empty frames, so one input gets no more than this. */
+enum { MOST_ZEROS = 80000 };
+
 static inline input
 take_bytes(input *in, size_t size)
 {
@@ -34,6 +37,17 @@ take_string(input *in)
     size_t size = take(in, 1);
 
     return take_bytes(in, size < 255 ? size : take(in, 2));
+}
+
+/* Zeros, as many as the input says and `left` still allows. */
+static inline input
+take_zeros(input *in, size_t *left)
+{
+    static const uint8_t zeros[UINT16_MAX];
+    size_t wanted = take(in, 2), size = MIN(wanted, *left);
+
+    *left -= size;
+    return (input){zeros, size};
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -7,7 +7,7 @@ enum { SEND, SEND_ZEROS, DELIVER, TELL, WAIT, OPERATIONS };
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const uint8_t zeros[UINT16_MAX];
+    size_t zeros_left = MOST_ZEROS;
     input in = {data, size};
     h2ws_rules rules = {0};
     bare_relay b;
@@ -23,7 +23,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         h2ws_way way = byte % 2;
 
         if (operation == SEND || operation == SEND_ZEROS) {
-            input text = operation == SEND ? take_string(&in) : (input){zeros, take(&in, 2)};
+            input text = operation == SEND ? take_string(&in) : take_zeros(&in, &zeros_left);
             bare_send(&b, way, text.data, text.size);
         } else if (operation == DELIVER) {
             bare_deliver(&b, way, take(&in, 2));

@@ -10,6 +10,7 @@ enum { SEND, SEND_ZEROS, WRITE, WRITE_ZEROS, READ, PULL, GRANT, WAIT, UPGRADE, E
 enum { HALF_CLOSE, RESET, VANISH, BACKEND_END, BACKEND_RELEASE, DRAIN, ENDINGS };
 
 static const uint8_t zeros[UINT16_MAX];
+static size_t zeros_left;
 
 static void
 end_tunnel(tunnel *t, unsigned way)
@@ -29,7 +30,7 @@ end_tunnel(tunnel *t, unsigned way)
 static input
 take_payload(input *in, unsigned operation)
 {
-    return operation == SEND || operation == WRITE ? take_string(in) : (input){zeros, take(in, 2)};
+    return operation == SEND || operation == WRITE ? take_string(in) : take_zeros(in, &zeros_left);
 }
 
 static void
@@ -223,6 +224,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     tunnel t;
 
     seed_random(0);
+    zeros_left = MOST_ZEROS;
     options.window = take(&in, 2);
     options.ping = 100 * take(&in, 1);
     options.drain = 100 * take(&in, 1);

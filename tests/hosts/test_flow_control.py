@@ -18,8 +18,8 @@ unbuffered = configure(nginx="proxy_buffering off; proxy_request_buffering off;"
 @pytest.fixture
 def near(host):
     """A client whose round trip counts as none however busy the machine is, since it acknowledges
-    the server's SETTINGS ahead of time."""
-    client = host.connect(greet=False)
+    the server's SETTINGS ahead of time. On TLS those would be sent before its preface has come."""
+    client = host.connect(tls=False, greet=False)
     client.send(h2.PREFACE + h2.settings({h2.INITIAL_WINDOW_SIZE: client.window})
                 + h2.frame(h2.SETTINGS, h2.ACK, 0) + h2.window_update(0, CONNECTION_WINDOW))
     client.sync()

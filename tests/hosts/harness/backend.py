@@ -89,7 +89,8 @@ class Visit(Message):
     def read_frames(self):
         while data := self.file.read1(1 << 18):
             self.raw += data
-            yield from self.received.feed(data)
+            if "sec-websocket-key" in self.headers:
+                yield from self.received.feed(data)
 
     def send(self, data):
         self.sock.sendall(data)
