@@ -88,6 +88,12 @@ def test_a_flood_ends_its_connection(host, name):
             # The first GOAWAY is graceful, and would end a connection without streams.
             client.websocket()
             errors.insert(0, h2.NO_ERROR)
+            # The client keeps in step until then, as an error replaces a GOAWAY that is unsent.
+            for _ in range(200):
+                client.send(FLOODS[name](client))
+                client.sync()
+                if client.goaways:
+                    break
         for _ in range(200):
             client.send(FLOODS[name](client))
             if client.poll(lambda: len(client.goaways) == len(errors), 0.002):
