@@ -106,6 +106,8 @@ def test_a_reload_applies_new_settings(host, client):
     assert host.connect().settings[h2.MAX_CONCURRENT_STREAMS] == 9
 
 
+# h2load keeps its pace on a slow machine, so all of its requests may be under way at once.
+@configure(apache="H2MaxWorkers 2000")
 def test_h2load_loses_no_request_across_reloads(host):
     """h2load does not reconnect after GOAWAY, so each connection sends its requests at once."""
     reloads = 0
