@@ -126,5 +126,8 @@ def behind(site, case, source, log):
     if case.method == "HEAD" and site.host.name == "apache":
         # httpd counts the body that it does not send, or some of it, by chance.
         log = [line | {"bytes": "none"} for line in log]
+    if site.host.name == "apache" and "," in "".join(values(case.fields, "range")):
+        # Each httpd draws its boundary between the parts, and leaves out the leading zeros.
+        log = [line | {"bytes": "parts"} for line in log]
     return {"backend": [seen(visit) for visit in site.visits[source] if visit.body is not None],
             "log": log}
