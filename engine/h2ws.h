@@ -128,7 +128,9 @@ typedef struct {
     /* Optional. `line` is printable ASCII, and names the stream where there is one. */
     void (*log)(void *user, h2ws_log_level level, const char *line);
     h2ws_metrics *metrics; /* optional */
-    void *reserved[4];
+    /* Optional. Takes the lines about a stream that you hold and gave a user pointer. */
+    void (*log_stream)(void *stream_user, h2ws_log_level level, const char *line);
+    void *reserved[3];
 } h2ws_system;
 
 /* The default clock: CLOCK_MONOTONIC in milliseconds. */
@@ -160,8 +162,12 @@ typedef enum {
     H2WS_OPT_DRAIN,             /* see h2ws_conn_shutdown() (0) [0] */
     H2WS_OPT_MAX_MESSAGE,       /* from the peer, else Close 1009 (0) [0; message API 16 MiB] */
     H2WS_OPT_TIME_STALLS,       /* the send timeout ends an open WebSocket whose writer waits [0] */
-    H2WS_OPT_TRUST_LENGTH /* a body of its declared length waits this long for its end (0) [0] */
+    H2WS_OPT_TRUST_LENGTH, /* a body of its declared length waits this long for its end (0) [0] */
+    H2WS_OPT_DRAIN_CODE    /* of the Close that a drain sends, or H2WS_ABRUPT for none [1012] */
 } h2ws_option;
+
+/* The code that a client reports when its WebSocket ends without a Close. */
+#define H2WS_ABRUPT 1006
 
 /* The value of H2WS_OPT_TRUST_LENGTH that the modules use. */
 #define H2WS_TRUST_LENGTH 2000
@@ -282,8 +288,8 @@ H2WS_API void h2ws_conn_expire(h2ws_conn *conn);
 
 /*
  * Starts a graceful end: GOAWAY in two stages, after which open streams finish. WebSockets stay
- * open, unless `drain` is true and they have an H2WS_OPT_DRAIN time: then each gets Close 1001 at
- * a random moment within it. It may be called again.
+ * open, unless `drain` is true and they have an H2WS_OPT_DRAIN time: then each gets a Close with
+ * its H2WS_OPT_DRAIN_CODE at a random moment within it. It may be called again.
  */
 H2WS_API void h2ws_conn_shutdown(h2ws_conn *conn, bool drain);
 
@@ -356,8 +362,12 @@ H2WS_API int h2ws_stream_respond(h2ws_stream *stream, int status, const h2ws_fie
 /* What a WebSocket is held to. See the options of these names; zero what you do not set. */
 typedef struct {
     uint32_t ping, drain, max_message;
-    bool strict; /* for a relay of your own; a stream has its connection's H2WS_OPT_STRICT */
-    uint32_t reserved[4];
+    uint32_t rate, rate_period; /* the client may send `rate` messages in `rate_period` [1000], */
+    uint32_t burst;             /* and so many at once [those of one second] */
+    uint16_t drain_code;
+    bool rate_closes; /* a faster client gets Close 1008, where otherwise its messages wait */
+    bool strict;      /* for a relay of your own; a stream has its connection's H2WS_OPT_STRICT */
+    uint32_t reserved[3];
 } h2ws_rules;
 
 /*
@@ -406,7 +416,8 @@ H2WS_API int h2ws_stream_end(h2ws_stream *stream, const h2ws_field *trailers, si
  * A tunnel gives nothing before it opens, then what the peer sent and any Close that the engine
  * adds. It gives H2WS_END or H2WS_CLOSED only when the backend's connection is to be closed. If
  * writes return H2WS_CLOSED before that, keep reading, and linger on the backend (see
- * h2ws_relay.h).
+ * h2ws_relay.h). No event tells when a closed stream's H2WS_INFO_WAITING ends: read again at each
+ * check of that lingering.
  */
 H2WS_API ptrdiff_t h2ws_stream_peek(h2ws_stream *stream, const uint8_t **data);
 
@@ -472,7 +483,8 @@ typedef enum {
     H2WS_INFO_MESSAGES_IN, /* whole WebSocket messages from the peer */
     H2WS_INFO_MESSAGES_OUT,
     H2WS_INFO_PEER_ENDED, /* 1 once its END_STREAM has come */
-    H2WS_INFO_PIPE        /* 1 once a WebSocket has carried bytes that are no frames */
+    H2WS_INFO_PIPE,       /* 1 once a WebSocket has carried bytes that are no frames */
+    H2WS_INFO_WAITING     /* 1 while a WebSocket's next message waits for the message rate */
 } h2ws_info;
 
 /* Works on a closed stream too. 0 for an unknown `info`. */

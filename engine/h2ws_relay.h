@@ -1,6 +1,7 @@
 /*
  * The relay: the rules of a WebSocket between a client and a backend, on any transport. An HTTP/2
- * stream of h2ws.h has one built in; use it directly for a socket that you carry yourself.
+ * stream of h2ws.h has one built in, and so has an HTTP/1.1 connection of h2ws_upgrade.h. Use it
+ * directly for any other.
  *
  * It does no I/O and holds no message. After every call that takes a relay which is not const:
  *
@@ -44,6 +45,16 @@ typedef struct {
 H2WS_API size_t h2ws_relay_pass(h2ws_relay *relay, h2ws_way way, const void *data, size_t size,
                                 h2ws_slice *out);
 
+/*
+ * Under a message rate, bytes for the backend wait in your buffer. Show it all that was given out
+ * and not yet delivered, in one piece. It returns how many of them may go now. While that is 0,
+ * take no more from the client, and ask again at the deadline.
+ */
+H2WS_API size_t h2ws_relay_admit(h2ws_relay *relay, const void *data, size_t size);
+
+/* Says whether you have stopped taking the client's bytes. That time is not held against it. */
+H2WS_API void h2ws_relay_hold(h2ws_relay *relay, bool held_back);
+
 /* Says that `size` more of the bytes that were given out have left your buffers. */
 H2WS_API void h2ws_relay_delivered(h2ws_relay *relay, h2ws_way way, size_t size);
 
@@ -67,7 +78,7 @@ H2WS_API void h2ws_relay_tell(h2ws_relay *relay, h2ws_relay_news news);
 typedef enum {
     H2WS_RELAY_OPEN,
     H2WS_RELAY_CLOSING,  /* one side has begun to close; go on relaying */
-    H2WS_RELAY_ENDING,   /* end both transports behind their output, then tell H2WS_END_SENT */
+    H2WS_RELAY_ENDING,   /* end the client's transport behind its output; tell H2WS_END_SENT */
     H2WS_RELAY_ENDED,    /* the client has some time to end its side */
     H2WS_RELAY_OVER,     /* close the client's transport now, and the backend's behind its output */
     H2WS_RELAY_TIMED_OUT /* the same, for a client that did not answer a Ping */
@@ -76,14 +87,31 @@ typedef enum {
 H2WS_API h2ws_verdict h2ws_relay_verdict(const h2ws_relay *relay);
 
 /*
- * When to call h2ws_relay_expire(), or H2WS_NEVER. Early calls are safe. `held_back` says that you
- * are not taking the client's bytes, so that it could not have answered a Ping.
+ * Whether to end the backend's transport behind its output. That comes with H2WS_RELAY_ENDING,
+ * except in a drain, which still passes on what the client has under way.
  */
-H2WS_API uint64_t h2ws_relay_deadline(const h2ws_relay *relay);
-H2WS_API void h2ws_relay_expire(h2ws_relay *relay, bool held_back);
+H2WS_API bool h2ws_relay_backend_ends(const h2ws_relay *relay);
 
-/* H2WS_INFO_CLOSE_CODE, H2WS_INFO_MESSAGES_IN and _OUT, or H2WS_INFO_PIPE; 0 for any other. */
+/* When to call h2ws_relay_expire(), or H2WS_NEVER. Early calls are safe. */
+H2WS_API uint64_t h2ws_relay_deadline(const h2ws_relay *relay);
+H2WS_API void h2ws_relay_expire(h2ws_relay *relay);
+
+/* H2WS_INFO_CLOSE_CODE, _MESSAGES_IN, _MESSAGES_OUT, _PIPE or _WAITING; 0 for any other. */
 H2WS_API uint64_t h2ws_relay_info(const h2ws_relay *relay, h2ws_info info);
+
+/*
+ * ---- Rules as operators write them ----
+ *
+ * Each sets its members of `rules`. It returns NULL, or static text that says what is wrong.
+ * Letter case does not matter.
+ */
+
+/* "code=N" or "abrupt". */
+H2WS_API const char *h2ws_rules_parse_drain(h2ws_rules *rules, const char *word);
+
+/* "off"; or a rate such as "100/s", "100r/s" or "30/m", then "burst=N" and "close" if wanted. */
+H2WS_API const char *h2ws_rules_parse_rate(h2ws_rules *rules, const char *const *words,
+                                           size_t count);
 
 /*
  * ---- Lingering on a backend ----
@@ -105,6 +133,9 @@ H2WS_API void h2ws_linger_start(h2ws_linger *linger, uint64_t now);
 
 /* Counts discarded bytes, and returns whether more may be read now. `size` may be 0. */
 H2WS_API bool h2ws_linger_discard(h2ws_linger *linger, uint64_t now, size_t size);
+
+/* Call before a check while H2WS_INFO_WAITING is set: the backend has had nothing to take. */
+H2WS_API void h2ws_linger_excuse(h2ws_linger *linger, uint64_t now);
 
 /* When to call h2ws_linger_check(), and to try reading again. */
 H2WS_API uint64_t h2ws_linger_deadline(const h2ws_linger *linger);

@@ -6,16 +6,23 @@ void
 hw_vlog(const hw_log *log, h2ws_log_level level, const char *subject, uint32_t id,
         const char *format, va_list arguments)
 {
+    const h2ws_system *system = log->env->system;
+    void *stream = id && system->log_stream && log->stream_user ? log->stream_user(log, id) : NULL;
     char text[200], line[256];
 
-    if (log->env->system->log) {
-        (void)vsnprintf(text, sizeof text, format, arguments);
-        if (id) {
-            (void)snprintf(line, sizeof line, "%s%s on stream %u", subject, text, id);
-        } else {
-            (void)snprintf(line, sizeof line, "%s%s", subject, text);
-        }
-        log->env->system->log(log->env->user, level, line);
+    if (!stream && !system->log) {
+        return;
+    }
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    if (id) {
+        (void)snprintf(line, sizeof line, "%s%s on stream %u", subject, text, id);
+    } else {
+        (void)snprintf(line, sizeof line, "%s%s", subject, text);
+    }
+    if (stream) {
+        system->log_stream(stream, level, line);
+    } else {
+        system->log(log->env->user, level, line);
     }
 }
 

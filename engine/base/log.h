@@ -9,10 +9,12 @@
 #define HW_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 /* The log of one connection. */
-typedef struct {
+typedef struct hw_log {
     const hw_env *env;
     const char *peer; /* "client " or "server " */
     uint32_t said;    /* a bit for each line that is worth saying only once */
+    /* Optional: the pointer that the host gave this stream, or NULL. */
+    void *(*stream_user)(const struct hw_log *log, uint32_t id);
 } hw_log;
 
 /* A line that starts with `subject` and names the stream, unless `id` is 0. */

@@ -1,6 +1,13 @@
 /* The life of the two handles, as the host sees it. */
 #include "h2/connection.h"
 
+static void *
+stream_user(const hw_log *log, uint32_t id)
+{
+    const h2ws_stream *s = hw_stream_find(HW_OWNER(log, h2ws_conn, log), id);
+    return s && s->life.handle == HW_HELD ? s->user : NULL;
+}
+
 h2ws_conn *
 h2ws_conn_new(h2ws_role role, const h2ws_system *system, void *user)
 {
@@ -12,7 +19,7 @@ h2ws_conn_new(h2ws_role role, const h2ws_system *system, void *user)
 
     *c = (h2ws_conn){.env = env,
                      .server = role == H2WS_SERVER,
-                     .log = {&c->env, role == H2WS_SERVER ? "client " : "server ", 0}};
+                     .log = {&c->env, role == H2WS_SERVER ? "client " : "server ", 0, stream_user}};
     hw_disarm(&c->timer);
     hw_table_init(&c->table);
     hw_settings_init(c);

@@ -99,9 +99,9 @@ await_body(h2ws_stream *s)
 
 /* A proxy passes a request on as soon as it has the declared length, which may yet prove a lie. */
 static size_t
-readable(const h2ws_stream *s)
+readable(h2ws_stream *s)
 {
-    size_t size = s->websocket == HW_WS_REQUESTED ? 0 : hw_buffer_size(&s->in.bytes);
+    size_t size = s->websocket ? hw_websocket_readable(s) : hw_buffer_size(&s->in.bytes);
     bool complete = !s->life.local && (int64_t)s->in.received == s->head.length;
 
     return size - (size && complete && !has_ended(s));

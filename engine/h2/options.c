@@ -28,7 +28,7 @@ hw_withheld_timeout(const h2ws_stream *s)
     return s->timeouts.body ? s->timeouts.body : hw_option(s->conn, H2WS_OPT_HEADER_TIMEOUT);
 }
 
-/* False for an option that is not a stream's. */
+/* False for an option that is not a stream's, or a value that it cannot have. */
 static bool
 set_for_stream(hw_timeouts *timeouts, h2ws_rules *rules, h2ws_option option, uint32_t value)
 {
@@ -50,6 +50,12 @@ set_for_stream(hw_timeouts *timeouts, h2ws_rules *rules, h2ws_option option, uin
         return true;
     case H2WS_OPT_DRAIN:
         rules->drain = value;
+        return true;
+    case H2WS_OPT_DRAIN_CODE:
+        if (value != H2WS_ABRUPT && !hw_ws_is_close_code(value)) {
+            return false;
+        }
+        rules->drain_code = (uint16_t)value;
         return true;
     case H2WS_OPT_MAX_MESSAGE:
         rules->max_message = value;

@@ -7,6 +7,7 @@ struct hw_websocket {
     hw_endpoint *endpoint;
     hw_ws_key key;
     bool alive, counted; /* in the connection's `websockets` */
+    bool backend_ends;   /* the host has been told */
 };
 
 const size_t hw_websocket_size = sizeof(hw_websocket);
@@ -96,6 +97,9 @@ obey(h2ws_stream *s)
     }
     if (r->verdict == H2WS_RELAY_ENDING && s->out.stage == HW_OUT_BODY) {
         hw_outbox_end(s, NULL, 0);
+    }
+    if (!s->ws->backend_ends && h2ws_relay_backend_ends(r)) {
+        s->ws->backend_ends = true;
         hw_raise(s, H2WS_EVENT_READABLE);
     }
     hw_arm(&s->conn->timer, h2ws_relay_deadline(r));
@@ -233,6 +237,13 @@ hw_websocket_refuse(h2ws_stream *s)
 
 /* ---- From the peer ---- */
 
+/* The peer is held back while its window is too small for any control frame. */
+static void
+review_hold(h2ws_stream *s)
+{
+    h2ws_relay_hold(&s->ws->relay, s->flow.receive_window < HW_WS_CONTROL);
+}
+
 static void
 relay_from_peer(h2ws_stream *s, const uint8_t *data, size_t size)
 {
@@ -246,6 +257,7 @@ relay_from_peer(h2ws_stream *s, const uint8_t *data, size_t size)
     if (s->ws->endpoint && !was_over && hw_websocket_input_is_over(s)) {
         hw_raise(s, H2WS_EVENT_READABLE);
     }
+    review_hold(s);
     obey(s);
 }
 
@@ -282,7 +294,10 @@ hw_websocket_await(const h2ws_stream *s)
 {
     const h2ws_relay *r = &s->ws->relay;
 
-    if (s->websocket == HW_WS_OPEN && r->verdict >= H2WS_RELAY_ENDING) {
+    if (s->websocket == HW_WS_OPEN && hw_buffer_size(&s->in.bytes)) {
+        return H2WS_AGAIN; /* for the message rate */
+    }
+    if (s->websocket == HW_WS_OPEN && h2ws_relay_backend_ends(r)) {
         return HW_UP(r)->stage == HW_WAY_CLOSED || s->life.peer_ended ? H2WS_END : H2WS_CLOSED;
     }
     if (s->websocket == HW_WS_REFUSED && (!s->life.local || s->life.peer_ended)) {
@@ -291,11 +306,27 @@ hw_websocket_await(const h2ws_stream *s)
     return s->state == HW_CLOSED ? H2WS_CLOSED : H2WS_AGAIN;
 }
 
+size_t
+hw_websocket_readable(h2ws_stream *s)
+{
+    size_t size = s->websocket == HW_WS_REQUESTED ? 0 : hw_buffer_size(&s->in.bytes);
+    h2ws_relay *r = &s->ws->relay;
+
+    if (size && s->websocket == HW_WS_OPEN && r->rules.rate) {
+        size = h2ws_relay_admit(r, hw_buffer_bytes(&s->in.bytes), size);
+        hw_arm(&s->conn->timer, s->state == HW_CLOSED ? H2WS_NEVER : h2ws_relay_deadline(r));
+    }
+    return size;
+}
+
 void
 hw_websocket_consumed(h2ws_stream *s, size_t size)
 {
     if (s->websocket == HW_WS_OPEN) {
         h2ws_relay_delivered(&s->ws->relay, H2WS_TO_BACKEND, size);
+        if (!hw_buffer_size(&s->in.bytes)) {
+            h2ws_relay_hold(&s->ws->relay, false);
+        }
     }
 }
 
@@ -368,7 +399,7 @@ hw_websocket_closed(h2ws_stream *s)
     }
     set_counted(s, false);
     h2ws_relay_tell(&s->ws->relay, left ? H2WS_CLIENT_LEFT : H2WS_CLIENT_LOST);
-    if (left) {
+    if (hw_relay_has_frame(&s->ws->relay, H2WS_TO_BACKEND)) {
         relay(s, H2WS_TO_BACKEND, NULL, 0);
     }
     hw_raise(s, H2WS_EVENT_READABLE);
@@ -385,7 +416,11 @@ hw_websocket_expire(h2ws_stream *s)
 {
     h2ws_relay *r = &s->ws->relay;
 
-    h2ws_relay_expire(r, s->flow.receive_window < HW_WS_CONTROL);
+    if (hw_rate_deadline(&r->rate) <= hw_now(&s->conn->env)) {
+        hw_raise(s, H2WS_EVENT_READABLE);
+    }
+    review_hold(s);
+    h2ws_relay_expire(r);
     if (r->verdict == H2WS_RELAY_TIMED_OUT) {
         hw_stream_reset(s, H2WS_CAUSE_TIMEOUT, H2WS_CANCEL);
     } else if (r->verdict == H2WS_RELAY_OVER) {
@@ -402,25 +437,9 @@ hw_websocket_info(const h2ws_stream *s, h2ws_info info)
 }
 
 void
-hw_websocket_explain(const h2ws_stream *s, h2ws_cause cause, const char **reason, hw_party *party)
+hw_websocket_explain(const h2ws_stream *s, hw_summary *summary)
 {
-    const h2ws_relay *r = &s->ws->relay;
-    hw_party host = s->ws->endpoint ? HW_BY_ENGINE : HW_BY_HOST;
-
-    if (s->life.timed_out && !hw_relay_is_complete(r)) {
-        *reason = h2ws_cause_name(H2WS_CAUSE_TIMEOUT);
-        *party = HW_BY_ENGINE;
-    } else if (r->closer == HW_BY_RELAY) {
-        *reason = r->close_code == HW_WS_GOING_AWAY ? "ws_drain"
-                  : r->close_code == HW_WS_TOO_BIG  ? "ws_too_big"
-                                                    : "ws_error";
-        *party = HW_BY_ENGINE;
-    } else if (r->closer) {
-        *party = r->closer == HW_BY_CLIENT ? HW_BY_PEER : host;
-    } else if (cause == H2WS_CAUSE_COMPLETE) {
-        *reason = "ws_no_close";
-        *party = HW_UP(r)->ended && !HW_DOWN(r)->ended ? HW_BY_PEER : host;
-    }
+    hw_relay_explain(&s->ws->relay, s->life.timed_out, summary);
 }
 
 /* ---- For the message API ---- */

@@ -6,6 +6,7 @@
 #define HW_WEBSOCKET_H
 
 #include "http/head.h"
+#include "status/summary.h"
 #include "ws/endpoint.h"
 
 /* A refused request is an ordinary exchange again, but for the bytes that its client sent early. */
@@ -43,6 +44,7 @@ void hw_websocket_refuse(h2ws_stream *s);
 /* ---- In any phase ---- */
 
 void hw_websocket_received(h2ws_stream *s, const uint8_t *data, size_t size);
+size_t hw_websocket_readable(h2ws_stream *s);
 void hw_websocket_consumed(h2ws_stream *s, size_t size);
 void hw_websocket_closed(h2ws_stream *s);
 
@@ -70,10 +72,8 @@ void hw_websocket_expire(h2ws_stream *s);
 /* Whether a shut window is no reason to end it. */
 bool hw_websocket_may_stall(const h2ws_stream *s);
 
-/* Who ended a stream, and what the log is to say where it knows better than the stream's cause. */
-typedef enum { HW_BY_PEER, HW_BY_ENGINE, HW_BY_HOST } hw_party;
-void hw_websocket_explain(const h2ws_stream *s, h2ws_cause cause, const char **reason,
-                          hw_party *party);
+/* Adds what the relay knows better than the stream. */
+void hw_websocket_explain(const h2ws_stream *s, hw_summary *summary);
 
 /* ---- For the message API, which stands where a backend would ---- */
 

@@ -42,17 +42,6 @@ h2ws_metrics_add(h2ws_metrics *total, const h2ws_metrics *part, bool alive)
     }
 }
 
-const char *
-h2ws_cause_name(h2ws_cause cause)
-{
-    static const char *const names[] = {
-        "none",         "complete",         "peer_reset",      "host_reset",
-        "stream_error", "connection_error", "connection_lost", "refused",
-        "timeout",      "unsupported"};
-
-    return (size_t)cause < HW_COUNT(names) ? names[cause] : "unknown";
-}
-
 __attribute__((format(printf, 2, 3))) static void
 print(page *p, const char *format, ...)
 {
@@ -89,7 +78,7 @@ h2ws_metrics_format(const h2ws_metrics *metrics, char *text, size_t size)
     static const char *const limits[HW_LIMITS] = {
         "concurrent_streams", "header_list",    "header_block", "resets",
         "overhead_frames",    "unread_replies", "message_size", "header_timeout",
-        "body_timeout",       "send_timeout",   "ping_timeout"};
+        "body_timeout",       "send_timeout",   "ping_timeout", "message_rate"};
     page p = {text, size, 0};
 
     for (size_t i = 0; i < HW_COUNT(plain); i++) {

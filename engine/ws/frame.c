@@ -127,6 +127,13 @@ hw_ws_scan(hw_ws_scanner *s, const uint8_t *data, size_t size, hw_ws_piece *piec
     return used;
 }
 
+unsigned
+hw_ws_measure(const uint8_t *header, uint64_t *frame_size)
+{
+    *frame_size = header_size(header) + payload_size(header);
+    return header[0] & OPCODE;
+}
+
 size_t
 hw_ws_control_payload(const hw_ws_piece *piece, uint8_t payload[HW_WS_CONTROL_PAYLOAD])
 {

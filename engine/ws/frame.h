@@ -18,7 +18,8 @@ enum {
     HW_WS_NO_CODE = 1005,
     HW_WS_BAD_TEXT = 1007,
     HW_WS_POLICY = 1008,
-    HW_WS_TOO_BIG = 1009
+    HW_WS_TOO_BIG = 1009,
+    HW_WS_RESTART = 1012
 };
 
 /* Follows one direction. Zero it, then set `masked`, `extensions` and `lenient`. */
@@ -52,6 +53,9 @@ typedef struct {
 
 /* Takes input up to the end of one piece, and returns how much. After a fault it takes it all. */
 size_t hw_ws_scan(hw_ws_scanner *s, const uint8_t *data, size_t size, hw_ws_piece *piece);
+
+/* For a header that is whole and has been checked: its opcode, and the size of its frame. */
+unsigned hw_ws_measure(const uint8_t *header, uint64_t *frame_size);
 
 /* Unmasks a control frame's payload, and returns its size. */
 size_t hw_ws_control_payload(const hw_ws_piece *piece, uint8_t payload[HW_WS_CONTROL_PAYLOAD]);

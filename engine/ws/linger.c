@@ -28,6 +28,12 @@ h2ws_linger_discard(h2ws_linger *l, uint64_t now, size_t size)
     return now >= l->resume_at;
 }
 
+void
+h2ws_linger_excuse(h2ws_linger *l, uint64_t now)
+{
+    l->progress_at = now;
+}
+
 uint64_t
 h2ws_linger_deadline(const h2ws_linger *l)
 {

@@ -4,8 +4,9 @@
 #include "status/limits.h"
 
 enum {
-    PATIENCE = 5000,         /* how long a closing WebSocket waits for the other side */
-    BACKEND_PATIENCE = 30000 /* for the answer to a Close: longer than browsers wait */
+    PATIENCE = 5000,          /* how long a closing WebSocket waits for the other side */
+    BACKEND_PATIENCE = 30000, /* for the answer to a Close: longer than browsers wait */
+    LAST_WORDS = 1000         /* for what crosses the end, where a drain sends no Close */
 };
 
 /* ---- Life ---- */
@@ -25,12 +26,14 @@ hw_relay_open(h2ws_relay *r, hw_log *log, uint32_t id, bool client_masks, bool e
     HW_UP(r)->scanner = (hw_ws_scanner){.masked = client_masks, .extensions = extensions};
     HW_DOWN(r)->scanner = (hw_ws_scanner){.masked = !client_masks, .extensions = extensions};
     hw_keepalive_heard(&r->keepalive, hw_now(log->env));
+    hw_rate_start(&r->rate, &r->rules, r->keepalive.since);
 }
 
 void
 hw_relay_set_rules(h2ws_relay *r, const h2ws_rules *rules)
 {
     r->rules = *rules;
+    hw_rate_complete(&r->rules);
 }
 
 h2ws_relay *
@@ -42,7 +45,7 @@ h2ws_relay_new(const h2ws_rules *rules, bool extensions, const h2ws_system *syst
         return NULL;
     }
 
-    *s = (standalone){.env = env, .log = {&s->env, "client ", 0}};
+    *s = (standalone){.env = env, .log = {.env = &s->env, .peer = "client "}};
     if (rules) {
         hw_relay_set_rules(&s->relay, rules);
     }
@@ -116,7 +119,8 @@ output_is_over(const h2ws_relay *r)
 static bool
 may_end(const h2ws_relay *r)
 {
-    bool awaits_answer = HW_DOWN(r)->stage == HW_WAY_CLOSED || HW_DOWN(r)->said_close;
+    bool awaits_answer =
+        (HW_DOWN(r)->stage == HW_WAY_CLOSED || HW_DOWN(r)->said_close) && !r->drain.abrupt;
 
     return (r->piped && r->cut) ||
            (output_is_over(r) && (!awaits_answer || hw_relay_client_is_done(r)));
@@ -132,6 +136,15 @@ hw_relay_review(h2ws_relay *r)
     } else if (r->verdict == H2WS_RELAY_ENDED && HW_UP(r)->ended) {
         decide(r, H2WS_RELAY_OVER);
     }
+    if (r->drain.listening) {
+        hw_drain_review(r);
+    }
+}
+
+bool
+h2ws_relay_backend_ends(const h2ws_relay *r)
+{
+    return r->verdict >= H2WS_RELAY_ENDING && !r->drain.listening;
 }
 
 h2ws_verdict
@@ -158,32 +171,39 @@ note_closer(h2ws_relay *r, hw_ws_party closer, unsigned code)
     }
 }
 
-static void
-owe_close(hw_ws_way *way, unsigned code)
+void
+hw_relay_owe_close(hw_ws_way *way, unsigned code)
 {
     if (!way->close_due) {
         way->close_due = (uint16_t)code;
     }
 }
 
-/* Each side gets Close with `code` at its next frame boundary, if it has one and no Close yet. */
-static void
-cut(h2ws_relay *r, unsigned code)
+void
+hw_relay_cut(h2ws_relay *r, hw_reason reason, unsigned code)
 {
     note_closer(r, HW_BY_RELAY, code);
-    r->cut = true;
-    hw_relay_progress(r);
-    /* An endpoint learns of it from the client's answer, or from the stream's end. */
-    if (!r->endpoint) {
-        owe_close(HW_UP(r), code);
+    if (!r->cut) {
+        r->cut = true;
+        r->reason = (uint8_t)reason;
     }
-    owe_close(HW_DOWN(r), code);
+    hw_relay_progress(r);
+    hw_relay_owe_close(HW_DOWN(r), code);
 }
 
 void
 hw_relay_refuse(h2ws_relay *r, hw_ws_way *way, unsigned code)
 {
-    cut(r, code);
+    hw_relay_cut(r,
+                 code == HW_WS_TOO_BIG  ? HW_REASON_TOO_BIG
+                 : code == HW_WS_POLICY ? HW_REASON_TOO_FAST
+                                        : HW_REASON_ERROR,
+                 code);
+    r->drain.listening = false;
+    /* An endpoint learns of it from the client's answer, or from the stream's end. */
+    if (!r->endpoint) {
+        hw_relay_owe_close(HW_UP(r), code);
+    }
     if (!hw_relay_has_frame(r, (h2ws_way)(way - r->ways))) {
         way->stage = HW_WAY_CLOSED;
     }
@@ -209,10 +229,22 @@ h2ws_relay_delivered(h2ws_relay *r, h2ws_way way, size_t size)
         }
         r->delivered = hw_min(r->delivered + size, r->given);
         hw_relay_progress(r);
-    } else if (HW_DOWN(r)->stage != HW_WAY_CLOSED && r->verdict < H2WS_RELAY_ENDED) {
-        /* A backend that still reads has not come to the client's Close. */
+        return;
+    }
+    hw_rate_delivered(&r->rate, size);
+    /* A backend that still reads has not come to the client's Close. */
+    if (HW_DOWN(r)->stage != HW_WAY_CLOSED && r->verdict < H2WS_RELAY_ENDED) {
         hw_relay_progress(r);
     }
+}
+
+void
+h2ws_relay_hold(h2ws_relay *r, bool held_back)
+{
+    if (held_back != r->held_back && r->rules.rate && r->rules.rate_closes) {
+        hw_rate_fill(&r->rate, &r->rules, hw_now(r->log->env), r->held_back);
+    }
+    r->held_back = held_back;
 }
 
 /* A browser leaves a page with a bare reset. The backend hears what it would on HTTP/1.1. */
@@ -222,19 +254,10 @@ say_goodbye_for_client(h2ws_relay *r)
     hw_ws_way *way = HW_UP(r);
 
     if (!r->endpoint && !r->piped && way->stage == HW_WAY_BETWEEN && !way->scanner.held_size) {
-        note_closer(r, HW_BY_CLIENT, HW_WS_GOING_AWAY);
-        owe_close(way, HW_WS_GOING_AWAY);
-    }
-}
-
-static void
-start_drain(h2ws_relay *r)
-{
-    uint32_t chance;
-
-    if (r->rules.drain && !r->drain_at) {
-        hw_random(r->log->env, &chance, sizeof chance);
-        r->drain_at = hw_now(r->log->env) + 1 + chance % r->rules.drain;
+        if (!r->end_sent) {
+            note_closer(r, HW_BY_CLIENT, HW_WS_GOING_AWAY);
+        }
+        hw_relay_owe_close(way, HW_WS_GOING_AWAY);
     }
 }
 
@@ -250,6 +273,7 @@ h2ws_relay_tell(h2ws_relay *r, h2ws_relay_news news)
         break;
     case H2WS_CLIENT_ENDED:
         HW_UP(r)->ended = true;
+        r->client_ended_first |= !HW_DOWN(r)->ended;
         hw_relay_progress(r);
         break;
     case H2WS_CLIENT_DEAF:
@@ -267,25 +291,19 @@ h2ws_relay_tell(h2ws_relay *r, h2ws_relay_news news)
         break;
     case H2WS_END_SENT:
         if (r->verdict == H2WS_RELAY_ENDING) {
+            r->end_sent = true;
             decide(r, H2WS_RELAY_ENDED);
             hw_relay_progress(r);
         }
         break;
     case H2WS_DRAINING:
-        start_drain(r);
+        hw_drain_start(r);
         break;
     }
     hw_relay_review(r);
 }
 
 /* ---- Time ---- */
-
-static uint64_t
-drain_deadline(const h2ws_relay *r)
-{
-    bool moot = r->verdict >= H2WS_RELAY_ENDING || r->cut || (HW_DOWN(r)->said_close && !r->piped);
-    return r->drain_at && !moot ? r->drain_at : H2WS_NEVER;
-}
 
 static uint64_t
 ping_deadline(const h2ws_relay *r)
@@ -307,6 +325,9 @@ close_deadline(const h2ws_relay *r)
     if (queued && !r->client_deaf) {
         return H2WS_NEVER;
     }
+    if (r->drain.listening && r->verdict != H2WS_RELAY_CLOSING) {
+        return r->active_at + LAST_WORDS;
+    }
     bool backends_turn =
         HW_UP(r)->said_close && r->verdict == H2WS_RELAY_CLOSING && !r->client_deaf;
     return r->active_at + (backends_turn ? BACKEND_PATIENCE : PATIENCE);
@@ -315,39 +336,55 @@ close_deadline(const h2ws_relay *r)
 uint64_t
 h2ws_relay_deadline(const h2ws_relay *r)
 {
-    return hw_min(drain_deadline(r), hw_min(ping_deadline(r), close_deadline(r)));
+    return hw_min(hw_min(hw_drain_deadline(r), hw_rate_deadline(&r->rate)),
+                  hw_min(ping_deadline(r), close_deadline(r)));
+}
+
+static void
+expire_close(h2ws_relay *r, uint64_t now)
+{
+    bool closing = r->verdict == H2WS_RELAY_CLOSING;
+    bool untold = closing && HW_DOWN(r)->stage != HW_WAY_CLOSED;
+    bool goes_on = untold && !r->cut && hw_rate_is_waiting(&r->rate);
+
+    /* A client that has not been told of a drain is listened to after the end. */
+    if (r->drain.listening && !untold) {
+        goes_on = hw_drain_prolong(r, now) || !closing;
+    }
+    if (goes_on) {
+        hw_relay_progress(r);
+    } else {
+        decide(r, closing && !r->client_deaf ? H2WS_RELAY_ENDING : H2WS_RELAY_OVER);
+    }
+}
+
+static void
+expire_ping(h2ws_relay *r, uint64_t now)
+{
+    /* The client is not to blame either if the backend has stopped inside a frame. */
+    bool unsendable = r->keepalive.stage == HW_PING_DUE && r->delivered == r->given;
+
+    if (!hw_keepalive_expire(&r->keepalive, now, r->held_back || unsendable)) {
+        hw_log_socket_limit(r->log, HW_LIMIT_PING_TIMEOUT, r->id,
+                            "did not answer a WebSocket Ping within %u ms", r->rules.ping);
+        decide(r, H2WS_RELAY_TIMED_OUT);
+    }
 }
 
 void
-h2ws_relay_expire(h2ws_relay *r, bool held_back)
+h2ws_relay_expire(h2ws_relay *r)
 {
     uint64_t now = hw_now(r->log->env);
 
-    if (drain_deadline(r) <= now) {
-        cut(r, HW_WS_GOING_AWAY);
+    hw_rate_expire(&r->rate, now);
+    if (hw_drain_deadline(r) <= now) {
+        hw_drain_expire(r);
     } else if (close_deadline(r) <= now) {
-        decide(r, r->verdict == H2WS_RELAY_CLOSING && !r->client_deaf ? H2WS_RELAY_ENDING
-                                                                      : H2WS_RELAY_OVER);
+        expire_close(r, now);
     } else if (ping_deadline(r) <= now) {
-        /* The client is not to blame either if the backend has stopped inside a frame. */
-        bool unsendable = r->keepalive.stage == HW_PING_DUE && r->delivered == r->given;
-
-        if (!hw_keepalive_expire(&r->keepalive, now, held_back || unsendable)) {
-            hw_log_limit(r->log, HW_LIMIT_PING_TIMEOUT, r->id,
-                         "did not answer a WebSocket Ping within %u ms", r->rules.ping);
-            decide(r, H2WS_RELAY_TIMED_OUT);
-        }
+        expire_ping(r, now);
     }
     hw_relay_review(r);
-}
-
-uint64_t
-h2ws_relay_info(const h2ws_relay *r, h2ws_info info)
-{
-    return info == H2WS_INFO_CLOSE_CODE     ? r->close_code
-           : info == H2WS_INFO_MESSAGES_IN  ? HW_UP(r)->messages
-           : info == H2WS_INFO_MESSAGES_OUT ? HW_DOWN(r)->messages
-                                            : info == H2WS_INFO_PIPE && r->piped;
 }
 
 /* ---- The message API as the backend ---- */

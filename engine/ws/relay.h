@@ -1,14 +1,17 @@
 /*
  * The record behind h2ws_relay.h, and what the engine's own transport may do with it besides.
- * way.c moves the bytes of each direction. relay.c decides from both when the socket ends.
+ * way.c moves the bytes of each direction. relay.c decides from both when the socket ends,
+ * and drain.c when a server that stops ends it.
  */
 #ifndef HW_RELAY_H
 #define HW_RELAY_H
 
 #include "base/log.h"
 #include "h2ws_relay.h"
+#include "status/summary.h"
 #include "ws/frame.h"
 #include "ws/keepalive.h"
+#include "ws/rate.h"
 
 typedef enum { HW_BY_NOBODY, HW_BY_CLIENT, HW_BY_BACKEND, HW_BY_RELAY } hw_ws_party;
 
@@ -37,6 +40,14 @@ typedef struct {
     uint8_t own[HW_WS_HEADER]; /* the relay's latest frame */
 } hw_ws_way;
 
+typedef struct {
+    uint64_t at;      /* when it reaches the socket, or 0 */
+    uint64_t ends_at; /* when listening can be prolonged no further, or 0 */
+    bool listening;   /* it has reached the socket, and the client's bytes still pass */
+    bool abrupt;      /* the client gets no Close, so it owes no answer */
+    bool heard;       /* bytes have come since listening was last prolonged */
+} hw_drain;
+
 struct h2ws_relay {
     hw_log *log;
     uint32_t id; /* of the stream, for the log */
@@ -44,15 +55,17 @@ struct h2ws_relay {
     h2ws_rules rules;
     hw_ws_way ways[2];
     hw_keepalive keepalive;
+    hw_rate rate;
+    hw_drain drain;
     uint64_t given, delivered; /* bytes for the client */
     uint64_t active_at;        /* the latest progress of a close */
-    uint64_t drain_at;         /* or 0 */
     hw_ws_party closer;        /* who sent the first Close, */
     uint16_t close_code;       /* and with what */
     bool endpoint;             /* the message API stands where the backend would */
     bool piped; /* a way has become a pipe: no frame is added, and no Close ends it */
     bool cut;   /* the relay itself has decided to end the socket */
-    bool client_deaf;
+    bool client_deaf, client_ended_first, held_back, end_sent;
+    uint8_t reason; /* a hw_reason, if the relay is the `closer` */
 };
 
 #define HW_UP(r) (&(r)->ways[H2WS_TO_BACKEND])
@@ -74,6 +87,9 @@ bool hw_relay_client_is_done(const h2ws_relay *r);
 /* Whether the backend's further bytes go nowhere. */
 bool hw_relay_drops_output(const h2ws_relay *r);
 
+/* Completes a transport's summary. `timed_out` says that a timer of the host began the end. */
+void hw_relay_explain(const h2ws_relay *r, bool timed_out, hw_summary *summary);
+
 /* Whether a frame of the relay's own is the next thing that this way gives. */
 static inline bool
 hw_relay_has_frame(const h2ws_relay *r, h2ws_way which)
@@ -84,7 +100,7 @@ hw_relay_has_frame(const h2ws_relay *r, h2ws_way which)
            (way->close_due || (which == H2WS_TO_CLIENT && r->keepalive.stage == HW_PING_DUE));
 }
 
-/* ---- For way.c ---- */
+/* ---- For way.c and drain.c ---- */
 
 /* Brings the verdict up to date. It follows every change of the record. */
 void hw_relay_review(h2ws_relay *r);
@@ -97,6 +113,25 @@ void hw_relay_saw_close(h2ws_relay *r, hw_ws_way *way, unsigned code);
 
 /* Passes nothing more of this way's sender, and ends the socket with `code`. */
 void hw_relay_refuse(h2ws_relay *r, hw_ws_way *way, unsigned code);
+
+/* Decides to end the socket. The client gets Close with `code` at its next frame boundary. */
+void hw_relay_cut(h2ws_relay *r, hw_reason reason, unsigned code);
+
+/* The receiver of this way gets a Close at its next frame boundary, unless it is owed one. */
+void hw_relay_owe_close(hw_ws_way *way, unsigned code);
+
+/* ---- drain.c ---- */
+
+/* Picks the socket's moment within its drain time. */
+void hw_drain_start(h2ws_relay *r);
+uint64_t hw_drain_deadline(const h2ws_relay *r);
+void hw_drain_expire(h2ws_relay *r);
+
+/* Stops listening if the client has no more to say. */
+void hw_drain_review(h2ws_relay *r);
+
+/* A listening drain has waited its time. Returns whether it goes on listening. */
+bool hw_drain_prolong(h2ws_relay *r, uint64_t now);
 
 /* ---- For the message API ---- */
 

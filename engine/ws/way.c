@@ -16,7 +16,7 @@ is_strict(const h2ws_relay *r)
 static bool
 is_limited(const h2ws_relay *r, const hw_ws_way *way)
 {
-    return way == HW_UP(r) && r->rules.max_message && !r->endpoint;
+    return way == HW_UP(r) && (r->rules.max_message || r->rules.rate) && !r->endpoint;
 }
 
 /* On a guarded way a header waits until it is whole, so that a Close can take its place. */
@@ -26,11 +26,17 @@ is_guarded(const h2ws_relay *r, const hw_ws_way *way)
     return is_strict(r) || is_limited(r, way);
 }
 
+static bool
+is_cut(const h2ws_relay *r, const hw_ws_way *way)
+{
+    return r->cut && !(way == HW_UP(r) && r->drain.listening);
+}
+
 /* Whether a way is closed for good. In strict mode, RFC 6455 1.4 discards what follows a Close. */
 static bool
 is_sealed(const h2ws_relay *r, const hw_ws_way *way)
 {
-    bool over = r->cut || (r->verdict >= H2WS_RELAY_ENDING && !r->piped);
+    bool over = is_cut(r, way) || (r->verdict >= H2WS_RELAY_ENDING && !r->piped);
 
     return way->stage == HW_WAY_CLOSED && (over || (is_strict(r) && !is_limited(r, way)));
 }
@@ -65,6 +71,7 @@ make_own_frame(h2ws_relay *r, hw_ws_way *way)
     size_t size;
 
     if (way->close_due) {
+        heard &= way->close_due != H2WS_ABRUPT;
         size = hw_ws_write(way->own, H2WS_CLOSE, true, masker, code, sizeof code);
         way->close_due = 0;
         way->stage = HW_WAY_CLOSED;
@@ -73,6 +80,7 @@ make_own_frame(h2ws_relay *r, hw_ws_way *way)
         size = hw_ws_write(way->own, H2WS_PING, true, masker, HW_WS_PING_PAYLOAD,
                            sizeof HW_WS_PING_PAYLOAD - 1);
         hw_keepalive_sent(&r->keepalive, r->given + size);
+        hw_rate_pinged(&r->rate);
     }
     return (h2ws_slice){way->own, heard ? size : 0};
 }
@@ -85,10 +93,42 @@ check_size(h2ws_relay *r, hw_ws_way *way)
     uint32_t limit = r->rules.max_message || !r->endpoint ? r->rules.max_message : ENDPOINT_MESSAGE;
 
     if (limit && way->scanner.message > limit && way->stage != HW_WAY_CLOSED) {
-        hw_log_limit(r->log, HW_LIMIT_MESSAGE, r->id, "sent a WebSocket message over %u bytes",
-                     limit);
+        hw_log_socket_limit(r->log, HW_LIMIT_MESSAGE, r->id,
+                            "sent a WebSocket message over %u bytes", limit);
         hw_relay_refuse(r, way, HW_WS_TOO_BIG);
     }
+}
+
+static void
+log_rate(const h2ws_relay *r, const char *outcome)
+{
+    hw_log_socket_limit(r->log, HW_LIMIT_MESSAGE_RATE, r->id,
+                        "sent more WebSocket messages than %u in %u ms with a burst of %u, and %s",
+                        r->rules.rate, r->rules.rate_period, r->rules.burst, outcome);
+}
+
+static void
+check_rate(h2ws_relay *r, hw_ws_way *way, unsigned opcode)
+{
+    if (way->stage != HW_WAY_CLOSED && !own_frame_is_next(r, way) &&
+        !hw_rate_pay(&r->rate, &r->rules, opcode)) {
+        log_rate(r, "is closed");
+        hw_relay_refuse(r, way, HW_WS_POLICY);
+    }
+}
+
+size_t
+h2ws_relay_admit(h2ws_relay *r, const void *data, size_t size)
+{
+    bool exceeded = r->rate.exceeded;
+
+    if (r->rules.rate && !r->rules.rate_closes) {
+        size = hw_rate_admit(&r->rate, &r->rules, hw_now(r->log->env), data, size);
+    }
+    if (r->rate.exceeded && !exceeded) {
+        log_rate(r, "is slowed down");
+    }
+    return size;
 }
 
 /* For a part of a frame. Returns whether it passes. */
@@ -100,13 +140,18 @@ on_piece(h2ws_relay *r, hw_ws_way *way, const hw_ws_piece *piece)
     if (way == HW_UP(r) && piece->kind == HW_WS_DATA_HEADER) {
         check_size(r, way);
     }
+    if (way == HW_UP(r) && r->rules.rate && r->rules.rate_closes) {
+        check_rate(r, way, piece->opcode);
+    }
     /* A closed way is still followed, to find the Close that answers the relay's. */
     if (way->stage != HW_WAY_CLOSED && !own_frame_is_next(r, way)) {
         passes = is_heard(r, way);
         way->stage = way->scanner.left || way->scanner.held_size ? HW_WAY_INSIDE : HW_WAY_BETWEEN;
         way->messages += passes && piece->ends_message;
     }
-    if (piece->opcode == H2WS_CLOSE) {
+    if (piece->opcode == H2WS_PING && way == HW_DOWN(r)) {
+        hw_rate_pinged(&r->rate);
+    } else if (piece->opcode == H2WS_CLOSE) {
         way->got_close |= passes;
         hw_relay_saw_close(r, way, hw_ws_close_code(piece));
     }
@@ -120,7 +165,8 @@ on_fault(h2ws_relay *r, hw_ws_way *way, bool guarded)
     const char *fault = way->scanner.fault;
 
     /* Output that goes nowhere makes no pipe, which would reopen a way that has dropped bytes. */
-    if (r->cut || is_sealed(r, way) || (way == HW_DOWN(r) && r->verdict >= H2WS_RELAY_ENDING)) {
+    if (is_cut(r, way) || is_sealed(r, way) ||
+        (way == HW_DOWN(r) && r->verdict >= H2WS_RELAY_ENDING)) {
         way->stage = HW_WAY_CLOSED;
         return false;
     }
@@ -190,14 +236,26 @@ gather(h2ws_relay *r, hw_ws_way *way, const uint8_t *data, size_t size, h2ws_sli
     return used;
 }
 
+static void
+hear_client(h2ws_relay *r)
+{
+    r->drain.heard = true;
+    if (r->rules.ping) {
+        hw_keepalive_heard(&r->keepalive, hw_now(r->log->env));
+    }
+    if (r->rules.rate && r->rules.rate_closes) {
+        hw_rate_fill(&r->rate, &r->rules, hw_now(r->log->env), r->held_back);
+    }
+}
+
 size_t
 h2ws_relay_pass(h2ws_relay *r, h2ws_way which, const void *data, size_t size, h2ws_slice *out)
 {
     hw_ws_way *way = &r->ways[which];
 
-    if (size && which == H2WS_TO_BACKEND && r->rules.ping) {
-        hw_keepalive_heard(&r->keepalive, hw_now(r->log->env));
-    } else if (size && which == H2WS_TO_CLIENT && way->stage != HW_WAY_CLOSED) {
+    if (size && which == H2WS_TO_BACKEND) {
+        hear_client(r);
+    } else if (size && way->stage != HW_WAY_CLOSED) {
         hw_relay_progress(r);
     }
 

@@ -113,7 +113,7 @@ bare_wait(bare_relay *b, uint64_t time)
     size_t before = all_that_came(b);
     h2ws_verdict verdict = b->verdict;
 
-    h2ws_relay_expire(b->relay, false);
+    h2ws_relay_expire(b->relay);
     obey(b);
     CHECK(due || (verdict == b->verdict && before == all_that_came(b)),
           "something happened before the deadline");

@@ -131,7 +131,7 @@ script_start(h2ws_role role)
         script_finish();
     }
     script = (struct script){
-        .system = {allocate, deallocate, now, fill_random, log_line, &script.metrics, {NULL}},
+        .system = {allocate, deallocate, now, fill_random, log_line, &script.metrics, NULL, {NULL}},
         .now = 1000000,
         .piece = LARGEST_PULL,
         .gap_limit = SIZE_MAX};

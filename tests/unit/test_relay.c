@@ -45,7 +45,8 @@ wait_for_deadline(uint64_t expected, bool held_back)
 {
     equal(h2ws_relay_deadline(relay) - script.now, expected);
     script.now += expected;
-    h2ws_relay_expire(relay, held_back);
+    h2ws_relay_hold(relay, held_back);
+    h2ws_relay_expire(relay);
 }
 
 TEST_ONCE(whole_frames_come_back_as_one_slice_of_the_input)
@@ -141,7 +142,7 @@ TEST_ONCE(a_drain_that_comes_with_a_closing_sockets_deadline_leaves_no_timer_due
     h2ws_relay_tell(relay, H2WS_CLIENT_ENDED);
     h2ws_relay_tell(relay, H2WS_DRAINING);
     script.now += GRACE;
-    h2ws_relay_expire(relay, false);
+    h2ws_relay_expire(relay);
     wait_for_deadline(GRACE, false);
     verdict_is(ENDING);
     h2ws_relay_free(relay);
