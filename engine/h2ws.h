@@ -169,8 +169,9 @@ typedef enum {
 /* The code that a client reports when its WebSocket ends without a Close. */
 #define H2WS_ABRUPT 1006
 
-/* The value of H2WS_OPT_TRUST_LENGTH that the modules use. */
+/* The values that the modules use for the options of these names. */
 #define H2WS_TRUST_LENGTH 2000
+#define H2WS_DISTANT_WINDOW (16 << 20)
 
 /*
  * Returns NULL without memory. `system` and `user` are kept, and must outlive the last stream. A

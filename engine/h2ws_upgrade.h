@@ -17,6 +17,18 @@ extern "C" {
 
 typedef struct h2ws_upgrade h2ws_upgrade;
 
+/*
+ * Whether the value of an Upgrade field names WebSocket. Ask about the 101's field, or about the
+ * request's if the 101 has none, and leave any other protocol alone.
+ */
+H2WS_API bool h2ws_upgrade_is_websocket(h2ws_text protocols);
+
+/*
+ * Whether to answer 400 to a WebSocket request that has a body. Many backends would take it for the
+ * first frames, and it passes before there is a relay to enforce a limit.
+ */
+H2WS_API bool h2ws_upgrade_forbids_body(const h2ws_rules *rules);
+
 /* The client's socket. These functions must not call the engine. Zero what you do not set. */
 typedef struct {
     /*
@@ -45,9 +57,16 @@ H2WS_API void h2ws_upgrade_free(h2ws_upgrade *upgrade);
 /*
  * Takes all of these bytes from the client, and returns how many at their start go on to the
  * backend as they lie, which is usually all. Whatever else is to follow them is kept for
- * h2ws_upgrade_peek(). Start with the bytes that came behind the request.
+ * h2ws_upgrade_peek().
  */
 H2WS_API size_t h2ws_upgrade_feed(h2ws_upgrade *upgrade, const void *data, size_t size);
+
+/*
+ * The same, but all is kept: for the bytes that came behind the request, and to hear the client
+ * while the backend does not read. Read no more than the room for that, which is a stream's window.
+ */
+H2WS_API void h2ws_upgrade_store(h2ws_upgrade *upgrade, const void *data, size_t size);
+H2WS_API size_t h2ws_upgrade_room(const h2ws_upgrade *upgrade);
 
 /*
  * Points `data` at bytes for the backend, until the next call, and returns their count. With none:

@@ -2,6 +2,9 @@
 
 #include <openssl/evp.h>
 #include <openssl/sha.h>
+#include <strings.h>
+
+#include "h2ws_upgrade.h"
 
 #define GUID "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 
@@ -48,4 +51,33 @@ hw_ws_accepts(const hw_ws_key *key, const h2ws_field *fields, size_t count)
     }
     EVP_EncodeBlock((uint8_t *)expected, digest, sizeof digest);
     return hw_text_is(hw_text_trim(given->value), (h2ws_text){expected, sizeof expected - 1});
+}
+
+/* RFC 9110 7.8: a list of protocols, each with a version after a slash or without. */
+bool
+h2ws_upgrade_is_websocket(h2ws_text protocols)
+{
+    static const char name[] = "websocket";
+    size_t start = 0;
+
+    for (size_t i = 0; protocols.size && i <= protocols.size; i++) {
+        if (i < protocols.size && protocols.data[i] != ',' && protocols.data[i] != '/') {
+            continue;
+        }
+        h2ws_text word = hw_text_trim((h2ws_text){protocols.data + start, i - start});
+        bool is_version = start && protocols.data[start - 1] == '/';
+
+        if (!is_version && word.size == sizeof name - 1 &&
+            !strncasecmp(word.data, name, word.size)) {
+            return true;
+        }
+        start = i + 1;
+    }
+    return false;
+}
+
+bool
+h2ws_upgrade_forbids_body(const h2ws_rules *rules)
+{
+    return rules->max_message || rules->rate;
 }

@@ -3,6 +3,8 @@
 #include "status/limits.h"
 #include "ws/relay.h"
 
+enum { MOST_STORED = 65535 };
+
 struct h2ws_upgrade {
     h2ws_relay relay;
     hw_env env;
@@ -215,6 +217,19 @@ h2ws_upgrade_feed(h2ws_upgrade *u, const void *data, size_t size)
     return passed;
 }
 
+void
+h2ws_upgrade_store(h2ws_upgrade *u, const void *data, size_t size)
+{
+    u->received += size;
+    relay(u, H2WS_TO_BACKEND, data, size);
+}
+
+size_t
+h2ws_upgrade_room(const h2ws_upgrade *u)
+{
+    return MOST_STORED - (size_t)hw_min(hw_buffer_size(&u->waiting[H2WS_TO_BACKEND]), MOST_STORED);
+}
+
 ptrdiff_t
 h2ws_upgrade_peek(h2ws_upgrade *u, const uint8_t **data)
 {
@@ -314,7 +329,7 @@ h2ws_upgrade_drive(h2ws_upgrade *u, bool held_back)
     uint64_t deadline = h2ws_upgrade_deadline(u);
     h2ws_relay *r = &u->relay;
 
-    h2ws_relay_hold(r, held_back || hw_buffer_size(&u->waiting[H2WS_TO_BACKEND]));
+    h2ws_relay_hold(r, held_back || hw_rate_is_waiting(&r->rate));
     if (deadline != H2WS_NEVER && deadline <= hw_now(&u->env)) {
         expire(u, hw_now(&u->env));
     }
