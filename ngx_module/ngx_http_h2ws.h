@@ -2,7 +2,7 @@
  * The nginx module, and its settings. Its folders include one another only upward in this list:
  *
  *   connection/  drives one engine connection on a socket, in either role;
- *   websocket/   looks after a proxied WebSocket;
+ *   websocket/   looks after a proxied WebSocket, and any WebSocket on HTTP/1.1;
  *   request/     runs a stream as an ordinary request, on a fake ngx_connection_t;
  *   server/      takes a client from accept() to HTTP/2.
  */
@@ -32,6 +32,7 @@ typedef struct {
 } ngx_http_h2ws_main_conf_t;
 
 typedef struct {
+    ngx_flag_t configured; /* it has or inherits an h2ws directive, in any of its locations */
     ngx_flag_t enable;
     ngx_flag_t websocket;
     ngx_flag_t strict;
@@ -48,9 +49,18 @@ typedef struct {
 
 typedef struct {
     h2ws_rules rules;
-    size_t chunk_size; /* http2_chunk_size, or 0 */
+    ngx_str_t *own_rule; /* the name of a directive that this very block turns on */
+    size_t chunk_size;   /* http2_chunk_size, or 0 */
     void **stream_loc_conf;
 } ngx_http_h2ws_loc_conf_t;
+
+/* ngx_http_h2ws_rules.c */
+#define ngx_http_h2ws_rule(name) offsetof(ngx_http_h2ws_loc_conf_t, rules.name)
+void ngx_http_h2ws_init_rules(h2ws_rules *rules);
+void ngx_http_h2ws_merge_rules(h2ws_rules *rules, const h2ws_rules *prev);
+char *ngx_http_h2ws_set_rule(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
+char *ngx_http_h2ws_set_drain(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
+char *ngx_http_h2ws_set_rate(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
 
 /* ngx_http_h2ws_checks.c */
 ngx_module_t *ngx_http_h2ws_find_module(ngx_conf_t *cf, const char *name);

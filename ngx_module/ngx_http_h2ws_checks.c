@@ -107,6 +107,17 @@ ngx_http_h2ws_passes_upgrade(ngx_conf_t *cf)
     return 0;
 }
 
+/* For a proxy_pass without variables. The module's settings start with those of any upstream. */
+static ngx_flag_t
+ngx_http_h2ws_proxies(ngx_conf_t *cf)
+{
+    ngx_module_t *proxy = ngx_http_h2ws_find_module(cf, "ngx_http_proxy_module");
+    ngx_http_conf_ctx_t *ctx = cf->ctx;
+    ngx_http_upstream_conf_t *conf = proxy ? ctx->loc_conf[proxy->ctx_index] : NULL;
+
+    return conf && conf->upstream;
+}
+
 /* Runs as the filter module's merge, when the proxy module's settings are final. */
 char *
 ngx_http_h2ws_check_location(ngx_conf_t *cf, void *parent, void *child)
@@ -117,13 +128,17 @@ ngx_http_h2ws_check_location(ngx_conf_t *cf, void *parent, void *child)
     ngx_http_h2ws_main_conf_t *mcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_h2ws_module);
     ngx_msec_t *timeout;
 
-    mcf->tuned |= lcf->rules.ping || lcf->rules.drain || lcf->rules.max_message;
-
-    if (!ngx_http_h2ws_enabled(cscf)) {
-        return NGX_CONF_OK;
-    }
-
+    mcf->tuned |= lcf->rules.ping || lcf->rules.drain || lcf->rules.max_message || lcf->rules.rate;
     mcf->longest_drain = ngx_max(mcf->longest_drain, lcf->rules.drain);
+
+    /* The locations inside it may well pass WebSockets on. */
+    if (lcf->own_rule && clcf->locations == NULL && ngx_http_h2ws_proxies(cf) &&
+        !ngx_http_h2ws_passes_upgrade(cf)) {
+        ngx_log_error(NGX_LOG_WARN, cf->log, 0,
+                      "\"%V\" has no effect in location \"%V\" of the server in %s:%ui, which "
+                      "proxies no WebSocket; add \"proxy_set_header Upgrade $http_upgrade\"",
+                      lcf->own_rule, &clcf->name, cscf->file_name, cscf->line);
+    }
 
     if (lcf->rules.ping == 0 || clcf->handler == NULL || !ngx_http_h2ws_passes_upgrade(cf)) {
         return NGX_CONF_OK;
@@ -151,29 +166,29 @@ ngx_http_h2ws_check_cycle(ngx_cycle_t *cycle, void *conf)
         ngx_http_cycle_get_module_main_conf(cycle, ngx_http_h2ws_module);
     ngx_core_conf_t *ccf = (ngx_core_conf_t *)ngx_get_conf(cycle->conf_ctx, ngx_core_module);
     ngx_event_conf_t *ecf;
+    ngx_flag_t suits;
 
     if (mcf == NULL || ngx_get_conf(cycle->conf_ctx, ngx_events_module) == NULL) {
         return NGX_CONF_OK;
     }
 
-    if (!mcf->enabled) {
-        if (mcf->tuned) {
-            ngx_log_error(NGX_LOG_WARN, cycle->log, 0,
-                          "the \"h2ws_*\" directives have no effect; add \"h2ws on\" to a server");
-        }
-
-        return NGX_CONF_OK;
-    }
-
     /* With any other method nginx removes a fake connection's events, and so the real socket's. */
     ecf = ngx_event_get_conf(cycle->conf_ctx, ngx_event_core_module);
+    suits = ngx_strcmp(ecf->name, "epoll") == 0 || ngx_strcmp(ecf->name, "kqueue") == 0;
 
-    if (ngx_strcmp(ecf->name, "epoll") != 0 && ngx_strcmp(ecf->name, "kqueue") != 0) {
+    if (!suits && mcf->enabled) {
         ngx_log_error(NGX_LOG_EMERG, cycle->log, 0,
                       "h2ws needs the epoll or kqueue event method; remove \"use %s\" from the "
                       "\"events\" block",
                       ecf->name);
         return NGX_CONF_ERROR;
+    }
+
+    if (!suits && mcf->tuned) {
+        ngx_log_error(NGX_LOG_WARN, cycle->log, 0,
+                      "the \"h2ws_*\" directives have no effect without the epoll or kqueue event "
+                      "method; remove \"use %s\" from the \"events\" block",
+                      ecf->name);
     }
 
     if (ccf->shutdown_timeout && mcf->longest_drain > ccf->shutdown_timeout) {

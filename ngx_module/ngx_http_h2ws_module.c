@@ -4,44 +4,13 @@
  */
 #include "server/ngx_http_h2ws_server.h"
 
-#define NGX_HTTP_H2WS_UNSET_RULE UINT32_MAX
-#define ngx_http_h2ws_rule(name) offsetof(ngx_http_h2ws_loc_conf_t, rules.name)
-
-/* "off", or a size or a time. */
-static char *
-ngx_http_h2ws_set_rule(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
-{
-    ngx_str_t *value = cf->args->elts;
-    uint32_t *rule = (uint32_t *)((char *)conf + cmd->offset);
-    ngx_flag_t is_size = cmd->offset == ngx_http_h2ws_rule(max_message);
-    off_t n = is_size ? ngx_parse_offset(&value[1]) : ngx_parse_time(&value[1], 0);
-
-    if (*rule != NGX_HTTP_H2WS_UNSET_RULE) {
-        return "is duplicate";
-    }
-
-    if (ngx_strcasecmp(value[1].data, (u_char *)"off") == 0) {
-        n = 0;
-    }
-
-    if (n < 0 || n > INT32_MAX) {
-        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
-                           "invalid value \"%V\" in \"%V\" directive, it must be \"off\" or %s",
-                           &value[1], &value[0],
-                           is_size ? "a size under 2g, such as \"1m\""
-                                   : "a time of up to 24d, such as \"30s\"");
-        return NGX_CONF_ERROR;
-    }
-
-    *rule = (uint32_t)n;
-    return NGX_CONF_OK;
-}
-
 static char *
 ngx_http_h2ws_set_status(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 {
     ngx_http_core_loc_conf_t *clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
+    ngx_http_h2ws_srv_conf_t *scf = ngx_http_conf_get_module_srv_conf(cf, ngx_http_h2ws_module);
 
+    scf->configured = 1;
     clcf->handler = ngx_http_h2ws_status_handler;
     return NGX_CONF_OK;
 }
@@ -69,11 +38,14 @@ static ngx_command_t ngx_http_h2ws_commands[] = {
     {ngx_string("h2ws_ping"), NGX_HTTP_H2WS_LOC | NGX_CONF_TAKE1, ngx_http_h2ws_set_rule,
      NGX_HTTP_LOC_CONF_OFFSET, ngx_http_h2ws_rule(ping), NULL},
 
-    {ngx_string("h2ws_drain"), NGX_HTTP_H2WS_LOC | NGX_CONF_TAKE1, ngx_http_h2ws_set_rule,
+    {ngx_string("h2ws_drain"), NGX_HTTP_H2WS_LOC | NGX_CONF_TAKE123, ngx_http_h2ws_set_drain,
      NGX_HTTP_LOC_CONF_OFFSET, ngx_http_h2ws_rule(drain), NULL},
 
     {ngx_string("h2ws_max_message"), NGX_HTTP_H2WS_LOC | NGX_CONF_TAKE1, ngx_http_h2ws_set_rule,
      NGX_HTTP_LOC_CONF_OFFSET, ngx_http_h2ws_rule(max_message), NULL},
+
+    {ngx_string("h2ws_message_rate"), NGX_HTTP_H2WS_LOC | NGX_CONF_TAKE123, ngx_http_h2ws_set_rate,
+     NGX_HTTP_LOC_CONF_OFFSET, 0, NULL},
 
     {ngx_string("h2ws_status"), NGX_HTTP_SRV_CONF | NGX_HTTP_LOC_CONF | NGX_CONF_NOARGS,
      ngx_http_h2ws_set_status, 0, 0, NULL},
@@ -112,9 +84,7 @@ ngx_http_h2ws_create_loc_conf(ngx_conf_t *cf)
         return NULL;
     }
 
-    conf->rules.ping = NGX_HTTP_H2WS_UNSET_RULE;
-    conf->rules.drain = NGX_HTTP_H2WS_UNSET_RULE;
-    conf->rules.max_message = NGX_HTTP_H2WS_UNSET_RULE;
+    ngx_http_h2ws_init_rules(&conf->rules);
 
     return conf;
 }
@@ -148,6 +118,13 @@ ngx_http_h2ws_init_main_conf(ngx_conf_t *cf, void *conf)
     return NGX_CONF_OK;
 }
 
+static ngx_flag_t
+ngx_http_h2ws_has_directive(ngx_http_h2ws_srv_conf_t *scf)
+{
+    return scf->configured || scf->enable != NGX_CONF_UNSET || scf->websocket != NGX_CONF_UNSET ||
+           scf->strict != NGX_CONF_UNSET || scf->max_streams != NGX_CONF_UNSET_UINT;
+}
+
 static char *
 ngx_http_h2ws_merge_srv_conf(ngx_conf_t *cf, void *parent, void *child)
 {
@@ -160,6 +137,8 @@ ngx_http_h2ws_merge_srv_conf(ngx_conf_t *cf, void *parent, void *child)
     conf->preread_size =
         ngx_http_h2ws_v2_setting(cf, "http2_body_preread_size", prev->preread_size);
 
+    conf->configured = ngx_http_h2ws_has_directive(conf) || ngx_http_h2ws_has_directive(prev);
+
     ngx_conf_merge_value(conf->enable, prev->enable, 0);
     ngx_conf_merge_value(conf->websocket, prev->websocket, 1);
     ngx_conf_merge_value(conf->strict, prev->strict, 0);
@@ -170,14 +149,6 @@ ngx_http_h2ws_merge_srv_conf(ngx_conf_t *cf, void *parent, void *child)
     return NGX_CONF_OK;
 }
 
-static void
-ngx_http_h2ws_merge_rule(uint32_t *rule, uint32_t prev)
-{
-    if (*rule == NGX_HTTP_H2WS_UNSET_RULE) {
-        *rule = prev == NGX_HTTP_H2WS_UNSET_RULE ? 0 : prev;
-    }
-}
-
 static char *
 ngx_http_h2ws_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
 {
@@ -186,9 +157,7 @@ ngx_http_h2ws_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
 
     conf->chunk_size = ngx_http_h2ws_v2_setting(cf, "http2_chunk_size", prev->chunk_size);
 
-    ngx_http_h2ws_merge_rule(&conf->rules.ping, prev->rules.ping);
-    ngx_http_h2ws_merge_rule(&conf->rules.drain, prev->rules.drain);
-    ngx_http_h2ws_merge_rule(&conf->rules.max_message, prev->rules.max_message);
+    ngx_http_h2ws_merge_rules(&conf->rules, &prev->rules);
 
     return NGX_CONF_OK;
 }
@@ -224,6 +193,10 @@ ngx_http_h2ws_init(ngx_conf_t *cf)
 
     /* Room for this module's variables, so that loading it never makes nginx ask for more. */
     cmcf->variables_hash_max_size *= 2;
+
+    if (mcf->tuned && ngx_http_h2ws_add_handshake_check(cf) != NGX_OK) {
+        return NGX_ERROR;
+    }
 
     if (!mcf->enabled) {
         return NGX_OK;

@@ -21,22 +21,41 @@ ngx_http_h2ws_now(void *user)
 }
 
 static void
-ngx_http_h2ws_log(void *user, h2ws_log_level level, const char *line)
+ngx_http_h2ws_log(ngx_log_t *log, h2ws_log_level level, const char *line)
 {
     static const ngx_uint_t levels[] = {NGX_LOG_DEBUG, NGX_LOG_INFO, NGX_LOG_WARN, NGX_LOG_ERR};
 
-    ngx_http_h2ws_connection_t *h2c = user;
-
-    ngx_log_error(levels[level], h2c->connection->log, 0, "h2ws: %s", line);
+    ngx_log_error(levels[level], log, 0, "h2ws: %s", line);
 }
 
-h2ws_system ngx_http_h2ws_system = {.now = ngx_http_h2ws_now, .log = ngx_http_h2ws_log};
+static void
+ngx_http_h2ws_log_socket(void *user, h2ws_log_level level, const char *line)
+{
+    ngx_http_h2ws_socket_t *socket = user;
+
+    ngx_http_h2ws_log(socket->connection->log, level, line);
+}
+
+/* A stream's `user` starts with its fake connection, whose log names its client and request. */
+static void
+ngx_http_h2ws_log_stream(void *user, h2ws_log_level level, const char *line)
+{
+    ngx_connection_t *fake = user;
+
+    ngx_http_h2ws_log(fake->log, level, line);
+}
+
+h2ws_system ngx_http_h2ws_system = {
+    .now = ngx_http_h2ws_now,
+    .log = ngx_http_h2ws_log_socket,
+    .log_stream = ngx_http_h2ws_log_stream,
+};
 
 void
 ngx_http_h2ws_lose(ngx_http_h2ws_connection_t *h2c)
 {
-    if (h2c->connection->write->timer_set) {
-        ngx_del_timer(h2c->connection->write);
+    if (h2c->socket.connection->write->timer_set) {
+        ngx_del_timer(h2c->socket.connection->write);
     }
 
     h2c->state = NGX_HTTP_H2WS_GONE;
@@ -54,17 +73,17 @@ ngx_http_h2ws_close(ngx_http_h2ws_connection_t *h2c)
     }
 
     h2ws_conn_free(h2c->engine);
-    h2ws_backlog_clear(&h2c->unsent);
+    h2ws_backlog_clear(&h2c->socket.unsent);
 
     /* TLS has been shut down already, or cannot be. */
-    h2c->connection->error = 1;
-    h2c->role->close(h2c->connection);
+    h2c->socket.connection->error = 1;
+    h2c->role->close(h2c->socket.connection);
 }
 
 static void
 ngx_http_h2ws_flush(ngx_http_h2ws_connection_t *h2c)
 {
-    ngx_connection_t *c = h2c->connection;
+    ngx_connection_t *c = h2c->socket.connection;
     ngx_event_t *turn = &h2c->turn;
     int rc = h2ws_conn_drive(h2c->engine, &h2c->role->driver, ngx_http_h2ws_buffer,
                              sizeof(ngx_http_h2ws_buffer));
@@ -79,7 +98,7 @@ ngx_http_h2ws_flush(ngx_http_h2ws_connection_t *h2c)
 
     } else if (rc == H2WS_CLOSED) {
         /* What the peer sent before it left is still to be read. */
-        h2c->write_failed = 1;
+        h2c->socket.write_failed = 1;
         c->read->ready = 1;
         c->read->available = -1;
         ngx_post_event(c->read, &ngx_posted_events);
@@ -114,7 +133,7 @@ ngx_http_h2ws_send_timed_out(ngx_http_h2ws_connection_t *h2c)
 {
     static const struct linger reset = {.l_onoff = 1, .l_linger = 0};
 
-    ngx_connection_t *c = h2c->connection;
+    ngx_connection_t *c = h2c->socket.connection;
 
     c->write->timedout = 0;
     ngx_log_error(NGX_LOG_INFO, c->log, NGX_ETIMEDOUT, "%s timed out",
@@ -138,7 +157,7 @@ ngx_http_h2ws_turn(ngx_event_t *turn)
         ngx_http_h2ws_send_timed_out(h2c);
     }
 
-    if (h2c->state == NGX_HTTP_H2WS_OPEN && !h2c->write_failed) {
+    if (h2c->state == NGX_HTTP_H2WS_OPEN && !h2c->socket.write_failed) {
         ngx_http_h2ws_flush(h2c);
 
     } else {
@@ -155,7 +174,7 @@ ngx_http_h2ws_turn(ngx_event_t *turn)
     }
 
     /* A response outlives its request while the socket or a window holds it back. */
-    if (ngx_queue_empty(&h2c->streams) && !c->reusable && h2c->unsent.size == 0 &&
+    if (ngx_queue_empty(&h2c->streams) && !c->reusable && h2c->socket.unsent.size == 0 &&
         h2ws_conn_idle(h2c->engine)) {
         ngx_reusable_connection(c, 1);
     }
@@ -164,12 +183,12 @@ ngx_http_h2ws_turn(ngx_event_t *turn)
 static void
 ngx_http_h2ws_read(ngx_http_h2ws_connection_t *h2c)
 {
-    ngx_connection_t *c = h2c->connection;
+    ngx_connection_t *c = h2c->socket.connection;
     ngx_flag_t open = h2c->state == NGX_HTTP_H2WS_OPEN;
     size_t total = 0;
     ssize_t n = NGX_AGAIN;
 
-    h2c->drained = 0;
+    h2c->socket.drained = 0;
 
     while (c->read->ready) {
         if (total >= NGX_HTTP_H2WS_READ_BUDGET) {
@@ -190,7 +209,7 @@ ngx_http_h2ws_read(ngx_http_h2ws_connection_t *h2c)
         total += n;
     }
 
-    if (n == 0 || n == NGX_ERROR || h2c->write_failed ||
+    if (n == 0 || n == NGX_ERROR || h2c->socket.write_failed ||
         ngx_handle_read_event(c->read, 0) != NGX_OK) {
         ngx_http_h2ws_lose(h2c);
     }
@@ -230,11 +249,16 @@ ngx_http_h2ws_write_handler(ngx_event_t *wev)
 }
 
 ngx_int_t
-ngx_http_h2ws_init_connection(ngx_http_h2ws_connection_t *h2c)
+ngx_http_h2ws_init_connection(ngx_http_h2ws_connection_t *h2c, ngx_connection_t *c)
 {
-    ngx_connection_t *c = h2c->connection;
+#ifdef TCP_NOTSENT_LOWAT
+    /* This fails on a UNIX-domain socket, which has no such queue. */
+    (void)setsockopt(c->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){NGX_HTTP_H2WS_MIN_BATCH},
+                     sizeof(int));
+#endif
 
-    if (ngx_http_h2ws_init_socket(h2c) != NGX_OK ||
+    if ((h2c->clcf->tcp_nodelay && ngx_tcp_nodelay(c) != NGX_OK) ||
+        ngx_http_h2ws_init_socket(&h2c->socket, c, ngx_max(h2c->clcf->send_timeout, 1)) != NGX_OK ||
         (h2c->engine = h2ws_conn_new(h2c->role->role, &ngx_http_h2ws_system, h2c)) == NULL) {
         return NGX_ERROR;
     }

@@ -2,11 +2,10 @@
 #ifndef NGX_HTTP_H2WS_CONNECTION_H
 #define NGX_HTTP_H2WS_CONNECTION_H
 
-#include "ngx_http_h2ws.h"
+#include "connection/ngx_http_h2ws_socket.h"
 
-/* The bounds of the output that is gathered for one write: all that an urgent frame waits for. */
+/* The least output that is gathered for one write: all that an urgent frame waits for. */
 #define NGX_HTTP_H2WS_MIN_BATCH (32 * 1024)
-#define NGX_HTTP_H2WS_MAX_BATCH (256 * 1024)
 
 typedef struct {
     h2ws_role role;
@@ -22,24 +21,19 @@ typedef enum {
 } ngx_http_h2ws_state_e;
 
 typedef struct {
-    ngx_connection_t *connection;
+    ngx_http_h2ws_socket_t socket; /* first, so that the engine's `user` is both */
     const ngx_http_h2ws_role_t *role;
     ngx_http_core_loc_conf_t *clcf; /* for the socket's settings */
     h2ws_conn *engine;
     ngx_http_h2ws_state_e state;
     ngx_event_t turn;    /* posted, so that output is sent once in a turn of the event loop */
     ngx_queue_t streams; /* the role's */
-    h2ws_backlog unsent;
-
-    unsigned own_bio : 1;
-    unsigned drained : 1; /* the socket has been read empty since its last event */
-    unsigned write_failed : 1;
 } ngx_http_h2ws_connection_t;
 
 extern h2ws_system ngx_http_h2ws_system;
 
-/* Takes over the socket of a zeroed record whose first three members are set. */
-ngx_int_t ngx_http_h2ws_init_connection(ngx_http_h2ws_connection_t *h2c);
+/* Takes over `c`, for a zeroed record whose `role` and `clcf` are set. */
+ngx_int_t ngx_http_h2ws_init_connection(ngx_http_h2ws_connection_t *h2c, ngx_connection_t *c);
 
 /* Closes every stream; and, once there is none, the connection. */
 void ngx_http_h2ws_lose(ngx_http_h2ws_connection_t *h2c);
@@ -56,10 +50,5 @@ ngx_http_h2ws_wake(ngx_http_h2ws_connection_t *h2c)
 
     ngx_post_event(turn, &ngx_posted_events);
 }
-
-/* ngx_http_h2ws_socket.c. The second is a driver's `send`. */
-ngx_int_t ngx_http_h2ws_init_socket(ngx_http_h2ws_connection_t *h2c);
-int ngx_http_h2ws_write(void *user, const void *data, size_t size);
-ngx_int_t ngx_http_h2ws_shutdown_socket(ngx_connection_t *c);
 
 #endif

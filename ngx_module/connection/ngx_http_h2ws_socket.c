@@ -2,19 +2,25 @@
  * Writing to the socket. With TLS, a BIO between OpenSSL and the socket gathers all the
  * records of a batch for one send(), and spares the read() that would only report EAGAIN.
  */
-#include "connection/ngx_http_h2ws_connection.h"
+#include "connection/ngx_http_h2ws_socket.h"
 
 /* Returns how much the socket took, or NGX_ERROR. If not all, it waits for room or send_timeout. */
 static ptrdiff_t
 ngx_http_h2ws_transmit(void *user, const void *data, size_t size)
 {
-    ngx_http_h2ws_connection_t *h2c = user;
-    ngx_connection_t *c = h2c->connection;
+    ngx_http_h2ws_socket_t *socket = user;
+    ngx_connection_t *c = socket->connection;
+    off_t counted = c->sent;
     size_t sent = 0;
     ssize_t n;
 
     while (sent < size && c->write->ready) {
-        n = (h2c->own_bio ? ngx_send : c->send)(c, (u_char *)data + sent, size - sent);
+        n = socket->send(c, (u_char *)data + sent, size - sent);
+
+        /* ngx_ssl_write() has counted the bytes that are in these records. */
+        if (socket->own_bio) {
+            c->sent = counted;
+        }
 
         if (n == NGX_ERROR) {
             return NGX_ERROR;
@@ -28,15 +34,15 @@ ngx_http_h2ws_transmit(void *user, const void *data, size_t size)
     }
 
     if (sent == size) {
-        if (c->write->timer_set) {
+        if (socket->send_timeout && c->write->timer_set) {
             ngx_del_timer(c->write);
         }
 
         return sent;
     }
 
-    if (sent || !c->write->timer_set) {
-        ngx_add_timer(c->write, h2c->clcf->send_timeout);
+    if (socket->send_timeout && (sent || !c->write->timer_set)) {
+        ngx_add_timer(c->write, socket->send_timeout);
     }
 
     return ngx_handle_write_event(c->write, 0) == NGX_OK ? (ssize_t)sent : NGX_ERROR;
@@ -51,7 +57,7 @@ static u_char *ngx_http_h2ws_records_end; /* NULL unless a batch is being encryp
 static int
 ngx_http_h2ws_bio_write(BIO *bio, const char *data, int size)
 {
-    ngx_http_h2ws_connection_t *h2c = BIO_get_data(bio);
+    ngx_http_h2ws_socket_t *socket = BIO_get_data(bio);
     u_char *end = ngx_http_h2ws_records_end;
     int rc;
 
@@ -70,12 +76,12 @@ ngx_http_h2ws_bio_write(BIO *bio, const char *data, int size)
      * An alert, or the answer to a KeyUpdate. It is never put off: nginx would then take over the
      * write event, and the records that wait ahead of it would stay unsent.
      */
-    rc = h2ws_backlog_reply(&h2c->unsent, data, size);
+    rc = h2ws_backlog_reply(&socket->unsent, data, size);
 
     if (rc == H2WS_INVALID) {
-        ngx_log_error(NGX_LOG_INFO, h2c->connection->log, 0,
+        ngx_log_error(NGX_LOG_INFO, socket->connection->log, 0,
                       "h2ws: client left the answers to a flood of TLS messages unread");
-        h2c->write_failed = 1;
+        socket->write_failed = 1;
     }
 
     return rc == H2WS_OK || rc == H2WS_AGAIN ? size : -1;
@@ -85,17 +91,17 @@ ngx_http_h2ws_bio_write(BIO *bio, const char *data, int size)
 static int
 ngx_http_h2ws_bio_read(BIO *bio, char *data, int size)
 {
-    ngx_http_h2ws_connection_t *h2c = BIO_get_data(bio);
-    ngx_connection_t *c = h2c->connection;
-    ssize_t n = h2c->drained ? -1 : recv(c->fd, data, size, 0);
+    ngx_http_h2ws_socket_t *socket = BIO_get_data(bio);
+    ngx_connection_t *c = socket->connection;
+    ssize_t n = socket->drained ? -1 : recv(c->fd, data, size, 0);
 
     BIO_clear_retry_flags(bio);
 
-    if (n == -1 && (h2c->drained || ngx_socket_errno == NGX_EAGAIN)) {
+    if (n == -1 && (socket->drained || ngx_socket_errno == NGX_EAGAIN)) {
         BIO_set_retry_read(bio);
 
-    } else if (n > 0 && n < size && !c->read->pending_eof && !h2c->write_failed) {
-        h2c->drained = 1;
+    } else if (n > 0 && n < size && !c->read->pending_eof && !socket->write_failed) {
+        socket->drained = 1;
     }
 
     return (int)n;
@@ -108,11 +114,11 @@ ngx_http_h2ws_bio_ctrl(BIO *bio, int cmd, long number, void *pointer)
 }
 
 static ngx_int_t
-ngx_http_h2ws_init_tls(ngx_http_h2ws_connection_t *h2c)
+ngx_http_h2ws_init_tls(ngx_http_h2ws_socket_t *socket)
 {
     static BIO_METHOD *method;
 
-    ngx_ssl_connection_t *sc = h2c->connection->ssl;
+    ngx_ssl_connection_t *sc = socket->connection->ssl;
     BIO *bio;
 
     SSL_set_mode(sc->connection, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
@@ -151,10 +157,11 @@ ngx_http_h2ws_init_tls(ngx_http_h2ws_connection_t *h2c)
         return NGX_ERROR;
     }
 
-    BIO_set_data(bio, h2c);
+    BIO_set_data(bio, socket);
     BIO_set_init(bio, 1);
     SSL_set_bio(sc->connection, bio, bio);
-    h2c->own_bio = 1;
+    socket->own_bio = 1;
+    socket->send = ngx_send;
 
     return NGX_OK;
 }
@@ -162,25 +169,19 @@ ngx_http_h2ws_init_tls(ngx_http_h2ws_connection_t *h2c)
 #endif
 
 ngx_int_t
-ngx_http_h2ws_init_socket(ngx_http_h2ws_connection_t *h2c)
+ngx_http_h2ws_init_socket(ngx_http_h2ws_socket_t *socket, ngx_connection_t *c,
+                          ngx_msec_t send_timeout)
 {
-    ngx_connection_t *c = h2c->connection;
-
-    h2c->unsent = (h2ws_backlog){.transmit = ngx_http_h2ws_transmit, .user = h2c};
-
-#ifdef TCP_NOTSENT_LOWAT
-    /* This fails on a UNIX-domain socket, which has no such queue. */
-    (void)setsockopt(c->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){NGX_HTTP_H2WS_MIN_BATCH},
-                     sizeof(int));
-#endif
-
-    if (h2c->clcf->tcp_nodelay && ngx_tcp_nodelay(c) != NGX_OK) {
-        return NGX_ERROR;
-    }
+    *socket = (ngx_http_h2ws_socket_t){
+        .connection = c,
+        .send = c->send,
+        .send_timeout = send_timeout,
+        .unsent = {.transmit = ngx_http_h2ws_transmit, .user = socket},
+    };
 
 #if (NGX_HTTP_SSL)
     if (c->ssl) {
-        return ngx_http_h2ws_init_tls(h2c);
+        return ngx_http_h2ws_init_tls(socket);
     }
 #endif
 
@@ -190,14 +191,14 @@ ngx_http_h2ws_init_socket(ngx_http_h2ws_connection_t *h2c)
 int
 ngx_http_h2ws_write(void *user, const void *data, size_t size)
 {
-    ngx_http_h2ws_connection_t *h2c = user;
+    ngx_http_h2ws_socket_t *socket = user;
 
 #if (NGX_HTTP_SSL)
-    if (h2c->own_bio && size) {
+    if (socket->own_bio && size) {
         ssize_t n;
 
         ngx_http_h2ws_records_end = ngx_http_h2ws_records;
-        n = ngx_ssl_write(h2c->connection, (u_char *)data, size);
+        n = ngx_ssl_write(socket->connection, (u_char *)data, size);
 
         data = ngx_http_h2ws_records;
         size = ngx_http_h2ws_records_end - ngx_http_h2ws_records;
@@ -209,7 +210,7 @@ ngx_http_h2ws_write(void *user, const void *data, size_t size)
     }
 #endif
 
-    return h2ws_backlog_send(&h2c->unsent, data, size);
+    return h2ws_backlog_send(&socket->unsent, data, size);
 }
 
 /* Ends the output. The TLS object stays, for the variables of requests that still run. */

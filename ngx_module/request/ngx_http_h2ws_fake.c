@@ -37,8 +37,8 @@ ngx_http_h2ws_fake_closed(void *data)
 
     /* Undoes reset_timedout_connection, which nginx has applied to the shared socket. */
     if (fc->timedout) {
-        (void)setsockopt(s->connection->connection->fd, SOL_SOCKET, SO_LINGER, &(struct linger){0},
-                         sizeof(struct linger));
+        (void)setsockopt(s->connection->socket.connection->fd, SOL_SOCKET, SO_LINGER,
+                         &(struct linger){0}, sizeof(struct linger));
     }
 
     if (&ngx_stat_active) {
@@ -62,7 +62,7 @@ ngx_http_h2ws_create_fake(ngx_http_h2ws_connection_t *h2c)
 {
     static ngx_buf_t nothing_preread;
 
-    ngx_connection_t *fc, *c = h2c->connection;
+    ngx_connection_t *fc, *c = h2c->socket.connection;
     ngx_pool_t *pool = ngx_create_pool(NGX_MIN_POOL_SIZE + 3 * NGX_POOL_ALIGNMENT, c->log);
     ngx_pool_cleanup_t *cln = pool ? ngx_pool_cleanup_add(pool, 0) : NULL;
     ngx_http_h2ws_stream_t *s = cln ? ngx_alloc(sizeof(ngx_http_h2ws_stream_t), c->log) : NULL;

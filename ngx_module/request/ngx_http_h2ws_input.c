@@ -110,6 +110,10 @@ ngx_http_h2ws_recv(ngx_connection_t *fc, u_char *buf, size_t size)
 
     ngx_http_h2ws_wake(s->connection);
 
+    if (s->tunnel) {
+        s->tunnel->waiting = n == H2WS_AGAIN && h2ws_stream_info(s->stream, H2WS_INFO_WAITING);
+    }
+
     if (n >= 0) {
         if (h2ws_stream_closed(s->stream)) {
             /* No other event will bring a reader that stops here back for the end. */

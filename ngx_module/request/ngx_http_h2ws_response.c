@@ -331,7 +331,7 @@ ngx_http_h2ws_header_filter(ngx_http_request_t *r)
     ngx_http_h2ws_stream_t *s = ngx_http_h2ws_get_stream(r);
 
     if (s == NULL) {
-        return ngx_http_next_header_filter(r);
+        return ngx_http_h2ws_upgrade_filter(r, ngx_http_next_header_filter);
     }
 
     if (r->header_sent) {

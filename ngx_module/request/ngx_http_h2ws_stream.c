@@ -55,7 +55,7 @@ ngx_http_h2ws_open_stream(ngx_http_h2ws_connection_t *h2c, ngx_http_connection_t
     ngx_http_cleanup_t *report = NULL;
     ngx_http_request_t *r = NULL;
 
-    h2c->connection->requests++;
+    h2c->socket.connection->requests++;
 
     if (release) {
         s->fake.data = hc;

@@ -2,7 +2,7 @@
 #ifndef NGX_HTTP_H2WS_STREAM_H
 #define NGX_HTTP_H2WS_STREAM_H
 
-#include "websocket/ngx_http_h2ws_tunnel.h"
+#include "websocket/ngx_http_h2ws_upgrade.h"
 
 #include "request/ngx_http_h2ws_timers.h"
 

@@ -27,8 +27,9 @@ static ngx_int_t
 ngx_http_h2ws_variable(ngx_http_request_t *r, ngx_http_variable_value_t *v, uintptr_t index)
 {
     ngx_http_h2ws_stream_t *s = ngx_http_h2ws_get_stream(r);
+    ngx_http_h2ws_upgrade_t *up = s ? NULL : ngx_http_h2ws_get_upgrade(r->connection);
 
-    if (s == NULL) {
+    if (s == NULL && up == NULL) {
         v->not_found = 1;
         return NGX_OK;
     }
@@ -39,7 +40,8 @@ ngx_http_h2ws_variable(ngx_http_request_t *r, ngx_http_variable_value_t *v, uint
         return NGX_ERROR;
     }
 
-    v->len = h2ws_stream_variable(s->stream, (unsigned)index, (char *)v->data);
+    v->len = s ? h2ws_stream_variable(s->stream, (unsigned)index, (char *)v->data)
+               : h2ws_upgrade_variable(up->engine, (unsigned)index, (char *)v->data);
     v->valid = 1;
     v->not_found = v->len == 0;
 

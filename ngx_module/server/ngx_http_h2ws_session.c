@@ -1,8 +1,6 @@
 /* A client's HTTP/2 connection: its settings, its requests, and what nginx asks of it. */
 #include "server/ngx_http_h2ws_server.h"
 
-#define NGX_HTTP_H2WS_DISTANT_WINDOW (16 << 20)
-
 typedef struct {
     ngx_http_h2ws_connection_t h2c; /* first, so that the engine's `user` is both */
     ngx_http_connection_t *http_connection;
@@ -12,7 +10,7 @@ static void
 ngx_http_h2ws_handle_event(void *user, const h2ws_event *event)
 {
     ngx_http_h2ws_session_t *session = user;
-    ngx_connection_t *c = session->h2c.connection;
+    ngx_connection_t *c = session->h2c.socket.connection;
 
     if (event->type != H2WS_EVENT_HEAD) {
         ngx_http_h2ws_stream_event(event);
@@ -43,6 +41,7 @@ ngx_http_h2ws_asked_to_close(ngx_connection_t *c)
         for (q = ngx_queue_head(&h2c->streams); q != ngx_queue_sentinel(&h2c->streams);
              q = ngx_queue_next(q)) {
             s = ngx_queue_data(q, ngx_http_h2ws_stream_t, queue);
+            h2ws_stream_reset(s->stream, H2WS_CANCEL);
             s->fake.close = 1;
             s->fake.error = 1;
             ngx_post_event(s->fake.read, &ngx_posted_events);
@@ -96,7 +95,7 @@ ngx_http_h2ws_configure(h2ws_conn *engine, ngx_http_conf_ctx_t *ctx, ngx_log_t *
     ngx_http_h2ws_set(engine, H2WS_OPT_MAX_REQUESTS,
                       clcf->keepalive_timeout ? ngx_max(clcf->keepalive_requests, 1) : 1);
     ngx_http_h2ws_set(engine, H2WS_OPT_WINDOW, scf->preread_size);
-    ngx_http_h2ws_set(engine, H2WS_OPT_DISTANT_WINDOW, NGX_HTTP_H2WS_DISTANT_WINDOW);
+    ngx_http_h2ws_set(engine, H2WS_OPT_DISTANT_WINDOW, H2WS_DISTANT_WINDOW);
     ngx_http_h2ws_set(engine, H2WS_OPT_SHOW_MISTAKES, 1);
     ngx_http_h2ws_set(engine, H2WS_OPT_WEBSOCKET, scf->websocket);
     ngx_http_h2ws_set(engine, H2WS_OPT_STRICT, scf->strict);
@@ -115,14 +114,13 @@ ngx_http_h2ws_serve(ngx_connection_t *c)
 
     if (session) {
         *session = (ngx_http_h2ws_session_t){
-            .h2c.connection = c,
             .h2c.role = &ngx_http_h2ws_server_role,
             .h2c.clcf = ngx_http_get_module_loc_conf(hc->conf_ctx, ngx_http_core_module),
             .http_connection = hc,
         };
     }
 
-    if (session == NULL || ngx_http_h2ws_init_connection(&session->h2c) != NGX_OK) {
+    if (session == NULL || ngx_http_h2ws_init_connection(&session->h2c, c) != NGX_OK) {
         ngx_http_close_connection(c);
         return;
     }

@@ -15,6 +15,11 @@ ngx_http_h2ws_linger_handler(ngx_event_t *timer)
         return;
     }
 
+    if (t->waiting) {
+        h2ws_linger_excuse(&t->linger->state, ngx_http_h2ws_time());
+        c->read->ready = 1;
+    }
+
     (void)ioctl(backend->fd, TIOCOUTQ, &undelivered);
     rc = h2ws_linger_check(&t->linger->state, ngx_http_h2ws_time(), backend->sent, undelivered,
                            t->shut);

@@ -16,6 +16,7 @@ typedef struct {
     ngx_http_h2ws_linger_t *linger; /* made when the client has left */
     unsigned client_left : 1;
     unsigned timed_out : 1; /* by proxy_read_timeout or proxy_send_timeout */
+    unsigned waiting : 1;   /* the last read found a message that the rate holds back */
     unsigned input_ended : 1;
     unsigned shut : 1; /* the backend has been sent the end */
     unsigned over : 1; /* and has had its time to close */
