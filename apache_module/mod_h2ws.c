@@ -4,7 +4,8 @@
  * An MPM thread accepts a connection and finishes its TLS handshake. The connection then leaves the
  * MPM for the child's one loop thread, which alone touches sockets and the engine. Each request is
  * a task that a worker runs on a secondary connection. A proxied WebSocket leaves its worker after
- * the handshake, and the loop relays it.
+ * the handshake, and the loop relays it. So does one on HTTP/1.1; under prefork, the child's one
+ * thread runs the loop for it.
  *
  * The folders go by thread, and each includes only the header of the one before it:
  *
@@ -21,7 +22,7 @@ static void
 register_hooks(apr_pool_t *p)
 {
     h2a_protocol_hooks();
-    h2a_config_hooks();
+    h2a_checks_hooks();
     h2a_log_hooks();
     h2a_siblings_hooks();
     h2a_quota_hooks();

@@ -18,7 +18,7 @@
 #include <apr_strings.h>
 #include <apr_thread_cond.h>
 
-#include "h2ws.h"
+#include "h2ws_upgrade.h"
 
 #if !AP_MODULE_MAGIC_AT_LEAST(20120211, 129) || AP_SERVER_MINORVERSION_NUMBER != 4
 #error "mod_h2ws needs httpd 2.4.58 or a later 2.4; name its apxs with make APXS=..."
@@ -85,8 +85,11 @@ void h2a_buffer_drop(h2a_buffer *buffer, apr_size_t size);
 extern pid_t h2a_child_pid;
 extern apr_pool_t *h2a_root; /* NULL in a process that runs no loop */
 extern _Thread_local bool h2a_on_loop;
+extern bool h2a_threaded; /* if not, the child's one thread runs the loop for its WebSocket */
 
 void h2a_process_init(apr_pool_t *pchild);
+/* Whether the server has been restarted since this child began. */
+bool h2a_restarted(void);
 /* A pool that any thread may own. Its memory is recycled among all such pools. */
 apr_pool_t *h2a_pool_create(const char *tag);
 /* In the parent: zeroed memory that outlives restarts, for old children too. NULL on failure. */
@@ -112,12 +115,19 @@ void h2a_run_posted(void);
 
 /* Times are in milliseconds. */
 typedef enum {
+    H2A_CONFIGURED, /* the server has or inherits an H2WS directive, in any of its locations */
+    H2A_HTTP2,
     H2A_WEBSOCKET,
     H2A_MAX_STREAMS,
     H2A_MAX_CONNECTIONS,
     H2A_PING,
     H2A_DRAIN,
+    H2A_DRAIN_CODE,
     H2A_MAX_MESSAGE,
+    H2A_RATE,
+    H2A_RATE_PERIOD,
+    H2A_BURST,
+    H2A_RATE_CLOSES,
     H2A_STRICT,
     H2A_H2_WEBSOCKETS,
     H2A_H2_MAX_STREAMS,
@@ -147,9 +157,20 @@ int h2a_config(ap_conf_vector_t *vector, h2a_setting setting);
 /* How many milliseconds a stream may wait for its client. */
 int h2a_config_timeout(const server_rec *s, ap_conf_vector_t *config);
 const apr_table_t *h2a_config_hints(ap_conf_vector_t *vector);
-/* Whether any server lists h2 or h2c in Protocols. */
-bool h2a_config_enabled(server_rec *s);
-void h2a_config_hooks(void);
+/* What a WebSocket that this request opens is held to. */
+h2ws_rules h2a_config_rules(const request_rec *r);
+
+/* ---- checks.c ---- */
+
+/* Whether the module serves HTTP/2: H2WS is on, and a server lists h2 or h2c in Protocols. */
+extern bool h2a_http2;
+/* Whether the module has anything to do. */
+extern bool h2a_in_use;
+bool h2a_mod_http2_is_loaded(void);
+/* While the configuration is read: a directive was met, and has this value or is ignored. */
+void h2a_checks_note(const cmd_parms *cmd, h2a_setting setting, int value);
+void h2a_checks_note_ignored(const cmd_parms *cmd);
+void h2a_checks_hooks(void);
 
 /* ---- log.c ---- */
 
@@ -160,7 +181,33 @@ void h2a_log_join(void);
 void h2a_log(const char *file, int line, int module_index, int level, apr_status_t status,
              const conn_rec *c, const server_rec *s, const char *format, ...)
     __attribute__((format(printf, 8, 9)));
-/* Does the same for all that other modules log about `c` from now on. */
+
+typedef struct {
+    char ip[INET6_ADDRSTRLEN];
+    apr_port_t port;
+} h2a_address;
+
+/* Whom a line about a request names. It outlasts the request, if `path` does. */
+typedef struct {
+    const conn_rec *c;
+    const server_rec *server;
+    h2a_address client; /* after mod_remoteip */
+    const char *path;
+} h2a_subject;
+
+h2a_subject h2a_log_subject(const request_rec *r, const conn_rec *c, const char *path);
+/* The same for a line about a request. Its path follows the text, without the query. */
+void h2a_log_about(const char *file, int line, int module_index, int level, apr_status_t status,
+                   const h2a_subject *subject, const char *format, ...)
+    __attribute__((format(printf, 7, 8)));
+/* The same from the request's own thread, at once and by its location's LogLevel. */
+#define H2A_LOG_REQUEST(level, status, r, format, ...)                                             \
+    ap_log_rerror(APLOG_MARK, level, status, r, format ", path: %s", ##__VA_ARGS__, h2a_log_path(r))
+/* What the client asked for, without the query. */
+const char *h2a_log_path(const request_rec *r);
+/* httpd's level for one of the engine's. */
+int h2a_log_level(h2ws_log_level level);
+/* Queues all that other modules log about `c` from now on. */
 void h2a_log_divert(conn_rec *c);
 /* The base_server that `c` had before that. */
 server_rec *h2a_log_base_server(const conn_rec *c);

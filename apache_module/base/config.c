@@ -2,7 +2,6 @@
 #include "base/base.h"
 
 #include <apr_lib.h>
-#include <mod_so.h>
 
 #define UNSET (-1)
 #define MOST APR_INT32_MAX
@@ -35,6 +34,7 @@ static const struct {
     const quantity_t *quantity;
     int fallback, least, most;
 } settings[H2A_SETTINGS] = {
+    [H2A_HTTP2] = {.fallback = 1},
     [H2A_WEBSOCKET] = {.fallback = UNSET},
     [H2A_MAX_STREAMS] = {&count, UNSET, 1, MOST},
     [H2A_MAX_CONNECTIONS] = {&count, 16384, 1, MOST},
@@ -60,10 +60,6 @@ static const struct {
     [H2A_MAX_STREAM_ERRORS] = {&count, 8, 0, MOST},
     [H2A_MAX_HEADER_BLOCK] = {&bytes, 0, 0, MOST},
 };
-
-/* While the configuration is read: the directives met that have no meaning here. */
-static apr_array_header_t *ignored;
-static const char *own_directive;
 
 void *
 h2a_config_create(apr_pool_t *p, char *path)
@@ -122,16 +118,22 @@ h2a_config_hints(ap_conf_vector_t *vector)
     return config->hints;
 }
 
-bool
-h2a_config_enabled(server_rec *s)
+h2ws_rules
+h2a_config_rules(const request_rec *r)
 {
-    for (; s; s = s->next) {
-        if (ap_is_allowed_protocol(NULL, NULL, s, "h2") ||
-            ap_is_allowed_protocol(NULL, NULL, s, "h2c")) {
-            return true;
-        }
-    }
-    return false;
+    ap_conf_vector_t *config = r->per_dir_config;
+
+    return (h2ws_rules){
+        .ping = h2a_config(config, H2A_PING),
+        .drain = h2a_config(config, H2A_DRAIN),
+        .drain_code = h2a_config(config, H2A_DRAIN_CODE),
+        .max_message = h2a_config(config, H2A_MAX_MESSAGE),
+        .rate = h2a_config(config, H2A_RATE),
+        .rate_period = h2a_config(config, H2A_RATE_PERIOD),
+        .burst = h2a_config(config, H2A_BURST),
+        .rate_closes = h2a_config(config, H2A_RATE_CLOSES),
+        .strict = h2a_config(config, H2A_STRICT),
+    };
 }
 
 /* Negative if `text` is no such quantity. ap_timeout_parameter_parse() refuses "2m" and "1.5h". */
@@ -158,15 +160,33 @@ parse(apr_pool_t *p, const quantity_t *quantity, char *text)
     return -1;
 }
 
+static bool
+is_own(const cmd_parms *cmd)
+{
+    return strncmp(cmd->cmd->name, "H2WS", 4) == 0;
+}
+
 static const char *
 store(cmd_parms *cmd, void *dir, int value)
 {
-    if (ap_state_query(AP_SQ_MAIN_STATE) != AP_SQ_MS_RUN_MPM &&
-        strncmp(cmd->cmd->name, "H2WS", 4) == 0) {
-        own_directive = cmd->cmd->name;
+    const h2a_setting setting = (apr_uintptr_t)cmd->info;
+    const char *error = setting == H2A_MAX_CONNECTIONS || setting == H2A_HTTP2
+                            ? ap_check_cmd_context(cmd, GLOBAL_ONLY)
+                            : NULL;
+
+    if (is_own(cmd)) {
+        config_t *server = ap_get_module_config(cmd->server->lookup_defaults, &h2ws_module);
+
+        /* A virtual host has no record until a directive stands directly in it. */
+        if (!server) {
+            server = h2a_config_create(cmd->pool, NULL);
+            ap_set_module_config(cmd->server->lookup_defaults, &h2ws_module, server);
+        }
+        server->values[H2A_CONFIGURED] = 1;
     }
-    ((config_t *)dir)->values[(apr_uintptr_t)cmd->info] = value;
-    return NULL;
+    h2a_checks_note(cmd, setting, value);
+    ((config_t *)dir)->values[setting] = value;
+    return error;
 }
 
 static const char *
@@ -177,12 +197,11 @@ set_value(cmd_parms *cmd, void *dir, const char *number, const char *unit)
     const int least = settings[setting].least, most = settings[setting].most;
     const char *name = cmd->cmd->name;
     const char *text = apr_pstrcat(cmd->temp_pool, number, unit ? " " : NULL, unit, NULL);
-    const char *error =
-        setting == H2A_MAX_CONNECTIONS ? ap_check_cmd_context(cmd, GLOBAL_ONLY) : NULL;
     double value = parse(cmd->temp_pool, quantity, apr_pstrdup(cmd->temp_pool, text));
 
-    if (error) {
-        return error;
+    /* It is for mod_http2 to judge. */
+    if (!is_own(cmd) && h2a_mod_http2_is_loaded()) {
+        return NULL;
     }
     if (value < 0 || (value > 0 && value < 1) || (quantity == &count && strchr(text, '.'))) {
         return apr_psprintf(cmd->pool, "%s takes %s, not \"%s\"", name, quantity->advice, text);
@@ -192,6 +211,49 @@ set_value(cmd_parms *cmd, void *dir, const char *number, const char *unit)
                             quantity == &duration ? "ms" : "", text);
     }
     return store(cmd, dir, (int)value);
+}
+
+static const char *
+explain(cmd_parms *cmd, const char *fault)
+{
+    return apr_pstrcat(cmd->pool, cmd->cmd->name, " ", fault, NULL);
+}
+
+/* A time, whose unit may be a word of its own, and then how the client is told. */
+static const char *
+set_drain(cmd_parms *cmd, void *dir, const char *number, const char *second, const char *third)
+{
+    const bool has_unit = second && parse(cmd->temp_pool, &duration,
+                                          apr_pstrcat(cmd->temp_pool, "1 ", second, NULL)) > 0;
+    const char *error = set_value(cmd, dir, number, has_unit ? second : NULL);
+    const char *word = has_unit ? third : second;
+    int *values = ((config_t *)dir)->values;
+    h2ws_rules rules = {0};
+
+    if (error) {
+        return error;
+    }
+    if (word && !values[H2A_DRAIN]) {
+        return explain(cmd, "takes nothing after \"off\"");
+    }
+    if (word && (error = h2ws_rules_parse_drain(&rules, word))) {
+        return explain(cmd, error);
+    }
+    values[H2A_DRAIN_CODE] = rules.drain_code;
+    return third && !has_unit ? explain(cmd, "takes either \"code=N\" or \"abrupt\"") : NULL;
+}
+
+static const char *
+set_rate(cmd_parms *cmd, void *dir, int argc, char *const argv[])
+{
+    int *values = ((config_t *)dir)->values;
+    h2ws_rules rules = {0};
+    const char *fault = h2ws_rules_parse_rate(&rules, (const char *const *)argv, argc);
+
+    values[H2A_RATE_PERIOD] = (int)rules.rate_period;
+    values[H2A_BURST] = (int)rules.burst;
+    values[H2A_RATE_CLOSES] = rules.rate_closes;
+    return fault ? explain(cmd, fault) : store(cmd, dir, (int)rules.rate);
 }
 
 static const char *
@@ -228,10 +290,7 @@ add_resource(cmd_parms *cmd, void *dir, const char *first, const char *second, c
 static const char *
 ignore(cmd_parms *cmd, void *dir, const char *arguments)
 {
-    if (ap_state_query(AP_SQ_MAIN_STATE) != AP_SQ_MS_RUN_MPM &&
-        !ap_array_str_contains(ignored, cmd->cmd->name)) {
-        APR_ARRAY_PUSH(ignored, const char *) = cmd->cmd->name;
-    }
+    h2a_checks_note_ignored(cmd);
     return NULL;
 }
 
@@ -244,12 +303,16 @@ ignore(cmd_parms *cmd, void *dir, const char *arguments)
 
 /* NOLINTBEGIN(performance-no-int-to-ptr): httpd's way to pass a number to a directive. */
 const command_rec h2a_commands[] = {
+    FLAG("H2WS", H2A_HTTP2, RSRC_CONF, "whether this module serves HTTP/2"),
     FLAG("H2WSWebSocket", H2A_WEBSOCKET, RSRC_CONF, "whether to offer WebSockets over HTTP/2"),
     VALUE("H2WSMaxConcurrentStreams", H2A_MAX_STREAMS, RSRC_CONF, "the streams of a connection"),
     VALUE("H2WSMaxConnections", H2A_MAX_CONNECTIONS, RSRC_CONF, "the connections of a child"),
     VALUE("H2WSPing", H2A_PING, ANYWHERE, "the silence after which a WebSocket is pinged"),
-    VALUE("H2WSDrain", H2A_DRAIN, ANYWHERE, "the time in which a restart closes WebSockets"),
+    AP_INIT_TAKE123("H2WSDrain", set_drain, (void *)H2A_DRAIN, ANYWHERE,
+                    "the time in which a restart closes WebSockets, then code=N or abrupt"),
     VALUE("H2WSMaxMessage", H2A_MAX_MESSAGE, ANYWHERE, "the largest message from a client"),
+    AP_INIT_TAKE_ARGV("H2WSMessageRate", set_rate, (void *)H2A_RATE, ANYWHERE,
+                      "a client's messages, such as 100/s, then burst=N and close"),
     FLAG("H2WSStrict", H2A_STRICT, RSRC_CONF, "whether to keep the letter of the RFCs"),
 
     FLAG("H2WebSockets", H2A_H2_WEBSOCKETS, RSRC_CONF, "see H2WSWebSocket"),
@@ -285,65 +348,3 @@ const command_rec h2a_commands[] = {
     IGNORED("H2Upgrade", RSRC_CONF | OR_AUTHCFG),
     {0}};
 /* NOLINTEND(performance-no-int-to-ptr) */
-
-static int
-pre_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp)
-{
-    /* Now, before mod_http2 can object to a directive that both modules read. */
-    if (ap_find_linked_module("mod_http2.c")) {
-        ap_log_error(APLOG_MARK, APLOG_STARTUP | APLOG_CRIT, 0, NULL,
-                     "mod_h2ws replaces mod_http2, and both are loaded: run \"a2dismod http2\" or "
-                     "remove the line \"LoadModule http2_module\"");
-        return HTTP_INTERNAL_SERVER_ERROR;
-    }
-    ignored = apr_array_make(pconf, 0, sizeof(const char *));
-    own_directive = NULL;
-    return OK;
-}
-
-static int
-check_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec *s)
-{
-    if (own_directive && !h2a_config_enabled(s)) {
-        ap_log_error(APLOG_MARK, APLOG_STARTUP | APLOG_WARNING, 0, NULL,
-                     "%s has no effect while HTTP/2 is off: add \"Protocols h2 h2c http/1.1\"",
-                     own_directive);
-    }
-    return OK;
-}
-
-static int
-post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec *s)
-{
-    if (ignored->nelts && ap_state_query(AP_SQ_MAIN_STATE) != AP_SQ_MS_CREATE_PRE_CONFIG) {
-        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, s,
-                     "these mod_http2 directives have no effect with mod_h2ws: %s",
-                     apr_array_pstrcat(ptemp, ignored, ' '));
-    }
-    return OK;
-}
-
-static APR_OPTIONAL_FN_TYPE(ap_find_loaded_module_symbol) * find_in_mod_so;
-
-/*
- * <IfModule> asks this about a name that no module has. Sites keep Protocols and the directives
- * above in blocks for mod_http2, and would lose them without a word.
- */
-static module *
-ap_find_loaded_module_symbol(server_rec *s, const char *name)
-{
-    if (strcmp(name, "http2_module") == 0 || strcmp(name, "mod_http2.c") == 0) {
-        return &h2ws_module;
-    }
-    return find_in_mod_so ? find_in_mod_so(s, name) : NULL;
-}
-
-void
-h2a_config_hooks(void)
-{
-    find_in_mod_so = APR_RETRIEVE_OPTIONAL_FN(ap_find_loaded_module_symbol);
-    APR_REGISTER_OPTIONAL_FN(ap_find_loaded_module_symbol);
-    ap_hook_pre_config(pre_config, NULL, NULL, APR_HOOK_MIDDLE);
-    ap_hook_check_config(check_config, NULL, NULL, APR_HOOK_MIDDLE);
-    ap_hook_post_config(post_config, NULL, NULL, APR_HOOK_MIDDLE);
-}

@@ -16,17 +16,13 @@
 #define REPEAT_SECONDS 60
 
 typedef struct {
-    char ip[INET6_ADDRSTRLEN];
-    apr_port_t port;
-} address_t;
-
-typedef struct {
     const char *file;
     int line, module_index, level;
     apr_status_t status;
     const server_rec *server;
     bool has_connection; /* which may be gone when the line is written, hence the copies */
-    address_t client, local;
+    bool has_request;
+    h2a_address client, local;
     long connection_id;
     apr_size_t size;
     char text[];
@@ -65,50 +61,146 @@ h2a_log_divert(conn_rec *c)
 }
 
 static void
-copy_address(address_t *to, const char *ip, const apr_sockaddr_t *address)
+copy_address(h2a_address *to, const char *ip, const apr_sockaddr_t *address)
 {
     apr_cpystrn(to->ip, ip, sizeof(to->ip));
     to->port = address->port;
+}
+
+static void
+write_entry(entry_t *entry, apr_pool_t *p)
+{
+    apr_sockaddr_t client = {.port = entry->client.port}, local = {.port = entry->local.port};
+    conn_rec c = {.pool = p,
+                  .base_server = (server_rec *)entry->server,
+                  .client_addr = &client,
+                  .local_addr = &local,
+                  .client_ip = entry->client.ip,
+                  .local_ip = entry->local.ip,
+                  .id = entry->connection_id,
+                  .conn_config = ap_create_conn_config(p),
+                  .notes = apr_table_make(p, 0)};
+
+    /* httpd calls the address "client" only with this, and tools that ban one look for that. */
+    if (entry->has_request) {
+        ap_create_sb_handle((ap_sb_handle_t **)&c.sbh, p, -1, -1);
+    }
+    ap_log_cserror_(entry->file, entry->line, entry->module_index, entry->level, entry->status,
+                    entry->has_connection ? &c : NULL, entry->server, "%s", entry->text);
+    apr_pool_clear(p);
+    queued -= entry->size;
+    free(entry);
+}
+
+/* NULL if the line is not to be logged. */
+static entry_t *
+create_entry(entry_t mark, const conn_rec *c, const char *path, const char *format,
+             va_list arguments)
+{
+    char text[MAX_STRING_LEN];
+    apr_size_t size;
+    entry_t *entry;
+
+    mark.server = real_server(mark.server ? mark.server : c ? c->base_server : ap_server_conf);
+    if (!APLOG_MODULE_IS_LEVEL(mark.server, mark.module_index, mark.level)) {
+        return NULL;
+    }
+    size = apr_vsnprintf(text, sizeof(text), format, arguments);
+    if (path) {
+        size += apr_snprintf(text + size, sizeof(text) - size, ", path: %.*s",
+                             (int)strcspn(path, "?"), path);
+    }
+    entry = ap_malloc(sizeof(*entry) + size + 1);
+    *entry = mark;
+    entry->size = sizeof(*entry) + size + 1;
+    memcpy(entry->text, text, size + 1);
+    if (c) {
+        entry->has_connection = true;
+        copy_address(&entry->client, c->client_ip, c->client_addr);
+        copy_address(&entry->local, c->local_ip, c->local_addr);
+        entry->connection_id = c->id;
+    }
+    return entry;
+}
+
+static void
+submit(entry_t *entry)
+{
+    queued += entry->size;
+    if (!h2a_threaded) {
+        apr_pool_t *pool = h2a_pool_create("h2ws_line");
+
+        write_entry(entry, pool);
+        apr_pool_destroy(pool);
+    } else if (queued > MOST_BYTES || apr_queue_trypush(queue, entry) != APR_SUCCESS) {
+        queued -= entry->size;
+        dropped++;
+        free(entry);
+    }
 }
 
 void
 h2a_log(const char *file, int line, int module_index, int level, apr_status_t status,
         const conn_rec *c, const server_rec *s, const char *format, ...)
 {
-    char text[MAX_STRING_LEN];
+    const entry_t mark = {file, line, module_index, level, status, .server = s};
     va_list arguments;
-    apr_size_t size;
     entry_t *entry;
 
-    s = real_server(s ? s : c ? c->base_server : ap_server_conf);
-    if (!APLOG_MODULE_IS_LEVEL(s, module_index, level)) {
-        return;
-    }
     va_start(arguments, format);
-    size = apr_vsnprintf(text, sizeof(text), format, arguments) + 1;
+    entry = create_entry(mark, c, NULL, format, arguments);
     va_end(arguments);
+    if (entry) {
+        submit(entry);
+    }
+}
 
-    entry = ap_malloc(sizeof(*entry) + size);
-    *entry = (entry_t){.file = file,
-                       .line = line,
-                       .module_index = module_index,
-                       .level = level,
-                       .status = status,
-                       .server = s,
-                       .has_connection = c != NULL,
-                       .size = sizeof(*entry) + size};
-    memcpy(entry->text, text, size);
-    if (c) {
-        copy_address(&entry->client, c->client_ip, c->client_addr);
-        copy_address(&entry->local, c->local_ip, c->local_addr);
-        entry->connection_id = c->id;
+const char *
+h2a_log_path(const request_rec *r)
+{
+    const char *target;
+
+    while (r->prev || r->main) {
+        r = r->prev ? r->prev : r->main;
     }
-    queued += entry->size;
-    if (queued > MOST_BYTES || apr_queue_trypush(queue, entry) != APR_SUCCESS) {
-        queued -= entry->size;
-        dropped++;
-        free(entry);
+    target = r->unparsed_uri ? r->unparsed_uri : "-";
+    return apr_pstrmemdup(r->pool, target, strcspn(target, "?"));
+}
+
+h2a_subject
+h2a_log_subject(const request_rec *r, const conn_rec *c, const char *path)
+{
+    h2a_subject subject = {.c = c, .server = r ? r->server : NULL, .path = path};
+
+    copy_address(&subject.client, r ? r->useragent_ip : c->client_ip,
+                 r ? r->useragent_addr : c->client_addr);
+    return subject;
+}
+
+void
+h2a_log_about(const char *file, int line, int module_index, int level, apr_status_t status,
+              const h2a_subject *subject, const char *format, ...)
+{
+    const entry_t mark = {file, line, module_index, level, status, .server = subject->server};
+    va_list arguments;
+    entry_t *entry;
+
+    va_start(arguments, format);
+    entry = create_entry(mark, subject->c, subject->path, format, arguments);
+    va_end(arguments);
+    if (entry) {
+        entry->has_request = true;
+        entry->client = subject->client;
+        submit(entry);
     }
+}
+
+int
+h2a_log_level(h2ws_log_level level)
+{
+    static const int levels[] = {APLOG_DEBUG, APLOG_INFO, APLOG_WARNING, APLOG_ERR};
+
+    return levels[level];
 }
 
 static void
@@ -128,27 +220,6 @@ error_log(const ap_errorlog_info *info, const char *text)
         h2a_log(info->file, info->line, info->module_index, info->level, 0, info->c, info->s,
                 "SSL Library Error: %s", reason);
     }
-}
-
-static void
-write_entry(entry_t *entry, apr_pool_t *p)
-{
-    apr_sockaddr_t client = {.port = entry->client.port}, local = {.port = entry->local.port};
-    conn_rec c = {.pool = p,
-                  .base_server = (server_rec *)entry->server,
-                  .client_addr = &client,
-                  .local_addr = &local,
-                  .client_ip = entry->client.ip,
-                  .local_ip = entry->local.ip,
-                  .id = entry->connection_id,
-                  .conn_config = ap_create_conn_config(p),
-                  .notes = apr_table_make(p, 0)};
-
-    ap_log_cserror_(entry->file, entry->line, entry->module_index, entry->level, entry->status,
-                    entry->has_connection ? &c : NULL, entry->server, "%s", entry->text);
-    apr_pool_clear(p);
-    queued -= entry->size;
-    free(entry);
 }
 
 static void *APR_THREAD_FUNC

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <ap_mpm.h>
 #include <mpm_common.h>
 
 /* How many threads' MaxMemFree the one shared allocator may keep. */
@@ -11,6 +12,9 @@
 pid_t h2a_child_pid;
 apr_pool_t *h2a_root;
 _Thread_local bool h2a_on_loop;
+bool h2a_threaded;
+
+static ap_generation_t generation;
 
 /* The root is never destroyed: the MPM's pools may go after the child's, and refer to it. */
 void
@@ -24,9 +28,17 @@ h2a_process_init(apr_pool_t *pchild)
         ap_abort_on_oom();
     }
     allocator = apr_pool_allocator_get(h2a_root);
-    apr_allocator_mutex_set(allocator, mutex);
+    /* A prefork child destroys its pools in a signal handler, where a lock might be held. */
+    apr_allocator_mutex_set(allocator, h2a_threaded ? mutex : NULL);
     apr_allocator_max_free_set(allocator, (apr_size_t)ap_max_mem_free * SHARED_BY);
     h2a_child_pid = getpid();
+    ap_mpm_query(AP_MPMQ_GENERATION, &generation);
+}
+
+bool
+h2a_restarted(void)
+{
+    return ap_get_scoreboard_global()->running_generation != generation;
 }
 
 apr_pool_t *

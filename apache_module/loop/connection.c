@@ -5,8 +5,8 @@
 #define LEAST_BATCH 16384
 #define MOST_BATCH 262144
 
-static uint64_t
-now(void *user)
+uint64_t
+h2a_now(void *user)
 {
     return h2a_loop.now;
 }
@@ -14,10 +14,10 @@ now(void *user)
 static void
 log_line(void *user, h2ws_log_level level, const char *line)
 {
-    static const int levels[] = {APLOG_DEBUG, APLOG_INFO, APLOG_WARNING, APLOG_ERR};
     const h2a_connection *connection = user;
 
-    h2a_log(APLOG_MARK, levels[level], 0, connection->link->c, connection->server, "%s", line);
+    h2a_log(APLOG_MARK, h2a_log_level(level), 0, connection->link->c, connection->server, "%s",
+            line);
 }
 
 static int
@@ -29,7 +29,7 @@ send_output(void *user, const void *data, size_t size)
 void
 h2a_connection_start(h2a_connection *connection, h2ws_role role)
 {
-    static h2ws_system system = {.now = now, .log = log_line};
+    static h2ws_system system = {.now = h2a_now, .log = log_line, .log_stream = h2a_stream_log};
 
     system.metrics = h2a_status_metrics();
     connection->driver.send = send_output;

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -204,20 +205,32 @@ encode(h2a_link *link, apr_bucket *b)
     encoded.size = 0;
 }
 
+apr_size_t
+h2a_link_undelivered(const h2a_link *link)
+{
+    int size = 0;
+
+    ioctl(link->fd, TIOCOUTQ, &size);
+    return size;
+}
+
+bool
+h2a_link_is_hung_up(const h2a_link *link)
+{
+    return poll(&(struct pollfd){.fd = link->fd, .events = POLLRDHUP}, 1, 0) == 1;
+}
+
 static bool
 is_late(h2a_link *link)
 {
-    int undelivered = 0;
-
     if (!link->linger.started) {
         return link->unsent.size && h2a_loop.now >= link->deadline;
     }
     if (h2a_loop.now < h2ws_linger_deadline(&link->linger)) {
         return false;
     }
-    ioctl(link->fd, TIOCOUTQ, &undelivered);
-    return h2ws_linger_check(&link->linger, h2a_loop.now, link->written, undelivered, link->shut) !=
-           H2WS_AGAIN;
+    return h2ws_linger_check(&link->linger, h2a_loop.now, link->written, h2a_link_undelivered(link),
+                             link->shut) != H2WS_AGAIN;
 }
 
 int

@@ -1,7 +1,10 @@
 /* The child's one thread for sockets and timers. */
 #include "loop/loop.h"
 
+#include <ap_mpm.h>
+
 #define EVENTS_PER_TURN 512
+#define RESTART_CHECK apr_time_from_msec(250)
 
 struct h2a_loop_state h2a_loop;
 
@@ -126,15 +129,18 @@ h2a_loop_enter(h2a_phase phase)
     h2a_unlock();
 }
 
+static apr_interval_time_t
+time_to_timer(void)
+{
+    return apr_time_from_msec(timers[1]->due - H2A_MIN(timers[1]->due, h2a_loop.now));
+}
+
 /* Ends a turn: starts the workers that it has made work for, and says how long to sleep. */
 static apr_interval_time_t
 prepare_to_sleep(void)
 {
-    apr_interval_time_t timeout = -1;
+    apr_interval_time_t timeout = timer_count ? time_to_timer() : -1;
 
-    if (timer_count) {
-        timeout = apr_time_from_msec(timers[1]->due - H2A_MIN(timers[1]->due, h2a_loop.now));
-    }
     h2a_lock();
     h2a_workers_dispatch_locked(h2a_loop.now);
     timeout = h2a_doze_locked(timeout);
@@ -142,51 +148,80 @@ prepare_to_sleep(void)
     return timeout;
 }
 
+static void
+take_turn(apr_interval_time_t timeout)
+{
+    const apr_pollfd_t *ready;
+    apr_int32_t count = 0;
+    h2a_job *job;
+
+    apr_pollset_poll(pollset, timeout, &count, &ready);
+    h2a_loop.now = h2ws_now();
+
+    /* No job runs before all are queued, since one may free another's watch. */
+    for (int i = 0; i < count; i++) {
+        h2a_watch *watch = ready[i].client_data;
+
+        watch->readable |= (ready[i].rtnevents & ~APR_POLLOUT) != 0;
+        watch->writable |= (ready[i].rtnevents & ~APR_POLLIN) != 0;
+        h2a_loop_defer(&watch->job);
+    }
+    while (timer_count && timers[1]->due <= h2a_loop.now) {
+        h2a_loop_defer(&timers[1]->job);
+        remove_timer(timers[1]);
+    }
+    h2a_run_posted();
+    while ((job = h2a_jobs_take(&deferred))) {
+        job->run(job);
+    }
+}
+
 static void *APR_THREAD_FUNC
 run(apr_thread_t *thread, void *unused)
 {
     h2a_on_loop = true;
     while (!ending) {
-        const apr_pollfd_t *ready;
-        apr_int32_t count = 0;
-        h2a_job *job;
-
-        apr_pollset_poll(pollset, prepare_to_sleep(), &count, &ready);
-        h2a_loop.now = h2ws_now();
-
-        /* No job runs before all are queued, since one may free another's watch. */
-        for (int i = 0; i < count; i++) {
-            h2a_watch *watch = ready[i].client_data;
-
-            watch->readable |= (ready[i].rtnevents & ~APR_POLLOUT) != 0;
-            watch->writable |= (ready[i].rtnevents & ~APR_POLLIN) != 0;
-            h2a_loop_defer(&watch->job);
-        }
-        while (timer_count && timers[1]->due <= h2a_loop.now) {
-            h2a_loop_defer(&timers[1]->job);
-            remove_timer(timers[1]);
-        }
-        h2a_run_posted();
-        while ((job = h2a_jobs_take(&deferred))) {
-            job->run(job);
-        }
+        take_turn(prepare_to_sleep());
     }
     return NULL;
+}
+
+/* Nothing tells a busy prefork child of a restart, so it has to look. */
+void
+h2a_loop_run_here(h2a_job *first, apr_thread_t *thread)
+{
+    apr_interval_time_t timeout = 0;
+    int state;
+
+    h2a_loop.thread = thread;
+    h2a_on_loop = true;
+    h2a_loop_defer(first);
+    do {
+        ap_mpm_query(AP_MPMQ_MPM_STATE, &state);
+        if (h2a_restarted() || state == AP_MPMQ_STOPPING) {
+            h2a_loop_enter(H2A_DRAINING);
+        }
+        take_turn(timeout);
+        timeout = timer_count ? H2A_MIN(time_to_timer(), RESTART_CHECK) : RESTART_CHECK;
+    } while (!APR_RING_EMPTY(&watches, h2a_watch, all));
+    h2a_on_loop = false;
+}
+
+apr_status_t
+h2a_loop_init(void)
+{
+    apr_status_t rv = apr_pollset_create(&pollset, EVENTS_PER_TURN, h2a_pool_create("h2ws_poll"),
+                                         APR_POLLSET_NOCOPY | APR_POLLSET_WAKEABLE);
+
+    APR_RING_INIT(&watches, h2a_watch, all);
+    h2a_jobs_init(&deferred);
+    return rv == APR_SUCCESS ? h2a_lock_init(pollset, h2a_workers_backlog_locked) : rv;
 }
 
 apr_status_t
 h2a_loop_start(void)
 {
-    apr_pool_t *pool = h2a_pool_create("h2ws_loop");
-    apr_status_t rv = apr_pollset_create(&pollset, EVENTS_PER_TURN, pool,
-                                         APR_POLLSET_NOCOPY | APR_POLLSET_WAKEABLE);
-
-    APR_RING_INIT(&watches, h2a_watch, all);
-    h2a_jobs_init(&deferred);
-    if (rv == APR_SUCCESS) {
-        rv = h2a_lock_init(pollset, h2a_workers_backlog_locked);
-    }
-    return rv == APR_SUCCESS ? ap_thread_create(&h2a_loop.thread, NULL, run, NULL, pool) : rv;
+    return ap_thread_create(&h2a_loop.thread, NULL, run, NULL, h2a_pool_create("h2ws_loop"));
 }
 
 static void

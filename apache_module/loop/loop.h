@@ -8,7 +8,6 @@
 #include "worker/worker.h"
 
 #include "h2ws_loop.h"
-#include "h2ws_relay.h"
 
 #define H2A_PREFACE_FILTER "H2WS_PREFACE"
 
@@ -37,10 +36,13 @@ typedef struct h2a_watch {
     bool readable, writable;
 } h2a_watch;
 
-/* From other threads. The third moves on to a later phase, and runs every watch's job. */
+/* From other threads. The last moves on to a later phase, and runs every watch's job. */
+apr_status_t h2a_loop_init(void);
 apr_status_t h2a_loop_start(void);
 void h2a_loop_join(void);
 void h2a_loop_enter(h2a_phase phase);
+/* In a child without threads: runs a job, and then the loop until nothing is watched. */
+void h2a_loop_run_here(h2a_job *first, apr_thread_t *thread);
 /* Runs a job later in this turn. */
 void h2a_loop_defer(h2a_job *job);
 /* Runs the job when one of `events` occurs, at `deadline` or earlier, or in a new phase. */
@@ -88,6 +90,10 @@ int h2a_link_send(h2a_link *link, const void *data, apr_size_t size);
 void h2a_link_wait(h2a_link *link, apr_int16_t events, uint64_t deadline);
 /* For a backend whose client has left: h2ws_linger times it from now on. */
 void h2a_link_abandon(h2a_link *link);
+/* Whether the peer has closed, which shows even behind bytes that are not read. */
+bool h2a_link_is_hung_up(const h2a_link *link);
+/* How much of what was sent the socket still holds. */
+apr_size_t h2a_link_undelivered(const h2a_link *link);
 /* In place of a read. */
 void h2a_link_discard(h2a_link *link);
 void h2a_link_shutdown(h2a_link *link);
@@ -109,6 +115,8 @@ typedef struct {
 
 /* Set the first two members, and the driver's `handle` and `fill`. It is the engine's `user`. */
 void h2a_connection_start(h2a_connection *connection, h2ws_role role);
+/* An h2ws_system's `now`. */
+uint64_t h2a_now(void *user);
 /* One turn. False if it was the engine's last, and then every stream has had its CLOSED event. */
 bool h2a_connection_drive(h2a_connection *connection);
 void h2a_connection_wait(h2a_connection *connection, uint64_t deadline);
@@ -119,23 +127,39 @@ void h2a_connection_drop(h2a_connection *connection);
 
 /* ---- relay.c, http1.c ---- */
 
-/* A proxied WebSocket. Its client is a stream or, on HTTP/1.1, a link. */
-typedef struct {
-    h2a_link *backend, *client;
-    h2ws_stream *stream;
-    const h2a_client *owner; /* of the stream */
-    h2ws_backlog held;       /* for the stream */
-    uint64_t silent_since, drain_at;
-    uint32_t drain; /* for a link: the engine drains a stream */
-    bool over;
-} h2a_relay;
+typedef struct h2a_relay h2a_relay;
 
-/* `run` becomes the job of its links, and calls the second until that says that both are closed. */
+/* The client's side of a relay. */
+typedef struct {
+    /* As an h2ws_driver's `send`. */
+    int (*send)(h2a_relay *relay, const char *data, apr_size_t size);
+    /* As h2ws_stream_peek() and h2ws_stream_consume(): any end says to close the backend. */
+    ptrdiff_t (*peek)(h2a_relay *relay, const char **data);
+    void (*consume)(h2a_relay *relay, apr_size_t size);
+    uint64_t (*info)(const h2a_relay *relay, h2ws_info info);
+    void (*backend_ended)(h2a_relay *relay);
+    void (*time_out)(h2a_relay *relay);
+} h2a_transport;
+
+/* A proxied WebSocket. Set the first three members, in a record of the transport's. */
+struct h2a_relay {
+    const h2a_transport *transport;
+    h2a_link *backend;
+    const h2a_subject *subject;
+    uint64_t silent_since;
+    bool backend_takes; /* as of the last turn */
+    bool over;
+};
+
+/* `run` becomes the job of the backend's link. */
 void h2a_relay_start(h2a_relay *relay, void *owner, void (*run)(h2a_job *));
-bool h2a_relay_run(h2a_relay *relay);
+/* Moves what can be moved. Unless that sets `over`, the backend's link waits for the next turn. */
+void h2a_relay_take_turn(h2a_relay *relay);
+/* Once it is over: call this in each turn, until it says that the backend is closed. */
+bool h2a_relay_finish(h2a_relay *relay);
 
 /* From the MPM's thread, after the 101: takes an HTTP/1.1 client to the loop. */
-void h2a_http1_relay(request_rec *r, h2a_link *backend);
+void h2a_http1_relay(request_rec *r, h2a_link *backend, bool extensions);
 void h2a_http1_hooks(void);
 
 /* ---- session.c, stream.c: the server role ---- */
@@ -159,7 +183,7 @@ typedef struct {
     h2a_task task; /* first, since h2a_task_release() frees the whole */
     h2a_session *session;
     h2ws_stream *handle;
-    h2a_relay *relay;
+    struct h2a_tunnel *tunnel;
     h2a_chunks sending;
     uint64_t queued_at;
     int overruled;   /* the status that was sent in place of the handler's, or 0 */
@@ -175,6 +199,17 @@ void h2a_stream_open(h2a_session *session, h2ws_stream *handle, const h2ws_head 
 void h2a_stream_update(h2a_stream *stream);
 /* Answers 503 to the requests that have waited too long for a worker, and sets `queue_due`. */
 void h2a_streams_expire(h2a_session *session);
+
+/* Whom a line about the stream names. */
+h2a_subject h2a_stream_subject(const h2a_stream *stream);
+/* An h2ws_system's `log_stream`. */
+void h2a_stream_log(void *stream, h2ws_log_level level, const char *line);
+
+/* ---- tunnel.c: the relay of a stream ---- */
+
+/* `run` becomes the job of the backend's link, and calls this again until it says that it is done.
+ */
+bool h2a_tunnel_run(h2a_stream *stream, void (*run)(h2a_job *));
 
 /* ---- response.c: tells the engine what the worker has sent ---- */
 
@@ -201,6 +236,7 @@ void h2a_file_close(h2a_file *file);
 
 /* Once the worker is done: records for the access log how the stream went. */
 void h2a_record_stream(h2a_stream *stream);
+void h2a_record_upgrade(request_rec *r, const h2ws_upgrade *upgrade);
 /* Counts bytes for mod_logio, if it is loaded. */
 void h2a_record_bytes(conn_rec *c, apr_off_t in, apr_off_t out);
 void h2a_record_hooks(void);

@@ -1,4 +1,4 @@
-/* What the access log learns about a stream. */
+/* What the access log learns about a stream, and about a WebSocket on HTTP/1.1. */
 #include "loop/loop.h"
 
 #define MOST_VARIABLES 32
@@ -16,6 +16,24 @@ h2a_record_bytes(conn_rec *c, apr_off_t in, apr_off_t out)
     }
 }
 
+static void
+set_variable(request_rec *r, unsigned index, const char *text, size_t size)
+{
+    if (size) {
+        apr_table_setn(r->subprocess_env, log_names[index], apr_pstrmemdup(r->pool, text, size));
+    }
+}
+
+void
+h2a_record_upgrade(request_rec *r, const h2ws_upgrade *upgrade)
+{
+    char text[H2WS_VARIABLE_SIZE];
+
+    for (unsigned i = 0; log_names[i]; i++) {
+        set_variable(r, i, text, h2ws_upgrade_variable(upgrade, i, text));
+    }
+}
+
 void
 h2a_record_stream(h2a_stream *stream)
 {
@@ -25,19 +43,15 @@ h2a_record_stream(h2a_stream *stream)
     const h2ws_cause cause = h2ws_stream_info(handle, H2WS_INFO_CAUSE);
     uint64_t in = h2ws_stream_info(handle, H2WS_INFO_HEAD_IN);
     uint64_t body = h2ws_stream_info(handle, H2WS_INFO_BYTES_OUT);
+    char text[H2WS_VARIABLE_SIZE];
 
     for (unsigned i = 0; log_names[i]; i++) {
-        char text[H2WS_VARIABLE_SIZE];
-        size_t size = h2ws_stream_variable(handle, i, text);
-
-        if (size) {
-            apr_table_setn(r->subprocess_env, log_names[i], apr_pstrmemdup(r->pool, text, size));
-        }
+        set_variable(r, i, text, h2ws_stream_variable(handle, i, text));
     }
     if (!h2ws_stream_closed(handle)) {
         body += h2ws_stream_info(handle, H2WS_INFO_UNSENT);
     }
-    if (stream->relay) {
+    if (stream->tunnel) {
         /* mod_logio's own filter counts what a worker reads. */
         in += h2ws_stream_info(handle, H2WS_INFO_BYTES_IN);
     }

@@ -69,8 +69,7 @@ accepts_trailers(const h2ws_head *head)
 static void
 respond(h2a_stream *stream, const h2a_head *head, const h2a_ending *ending)
 {
-    const h2a_client *client = stream->task.client;
-    const char *path = stream->task.head->path.data;
+    const h2a_subject subject = h2a_stream_subject(stream);
     const h2ws_field *fields = (h2ws_field *)head->fields->elts;
     const bool trailers = ending->known || accepts_trailers(stream->task.head);
     const bool upgrade = head->status == HTTP_SWITCHING_PROTOCOLS;
@@ -85,15 +84,14 @@ respond(h2a_stream *stream, const h2a_head *head, const h2a_ending *ending)
                                 trailers ? 0 : H2WS_NO_TRAILERS, &head->rules);
     if (result == H2WS_BAD_UPGRADE) {
         stream->overruled = HTTP_BAD_GATEWAY;
-        h2a_log(APLOG_MARK, APLOG_ERR, 0, client->c, client->server,
-                "sent 502 to the WebSocket request for %s, which was answered with %d%s", path,
-                head->status,
-                upgrade ? " and a wrong Sec-WebSocket-Accept"
-                        : ": does its ProxyPass line lack upgrade=websocket?");
+        h2a_log_about(APLOG_MARK, APLOG_ERR, 0, &subject,
+                      "sent 502 to a WebSocket request that was answered with %d%s", head->status,
+                      upgrade ? " and a wrong Sec-WebSocket-Accept"
+                              : ": does its ProxyPass line lack upgrade=websocket?");
     } else if (result == H2WS_BAD_STATUS) {
         stream->overruled = HTTP_INTERNAL_SERVER_ERROR;
-        h2a_log(APLOG_MARK, APLOG_ERR, 0, client->c, client->server,
-                "sent 500 for %s: status %d cannot end a request", path, head->status);
+        h2a_log_about(APLOG_MARK, APLOG_ERR, 0, &subject,
+                      "sent 500, as status %d cannot end a request", head->status);
     } else if (result == H2WS_OK && upgrade) {
         stream->upgraded = true;
         h2a_post(&stream->task.shared.post); /* for any input that came early */
@@ -196,9 +194,9 @@ h2a_response_fill(void *user, const h2ws_gap *gap)
     if (filled == 0 && rv == APR_EAGAIN) {
         h2ws_stream_pause(stream->handle, true);
     } else if (filled == 0) {
-        h2a_log(APLOG_MARK, APLOG_ERR, rv, stream->session->client.c,
-                stream->session->client.server, "cannot read the file for %s",
-                stream->task.head->path.data);
+        const h2a_subject subject = h2a_stream_subject(stream);
+
+        h2a_log_about(APLOG_MARK, APLOG_ERR, rv, &subject, "cannot read the response's file");
     }
     return filled;
 }

@@ -5,7 +5,6 @@
 #include <netinet/tcp.h>
 
 #define UNSENT_IN_SOCKET 16384
-#define DISTANT_WINDOW (16 << 20)
 
 static void
 configure(h2a_session *session)
@@ -21,7 +20,7 @@ configure(h2a_session *session)
     h2ws_conn_set(engine, H2WS_OPT_WINDOW, h2a_config(config, H2A_WINDOW));
     /* An H2WindowSize below the default asks for small buffers. */
     h2ws_conn_set(engine, H2WS_OPT_DISTANT_WINDOW,
-                  h2a_config(config, H2A_WINDOW) < 65535 ? 0 : DISTANT_WINDOW);
+                  h2a_config(config, H2A_WINDOW) < 65535 ? 0 : H2WS_DISTANT_WINDOW);
     h2ws_conn_set(engine, H2WS_OPT_SHOW_MISTAKES, 1);
     if (h2a_config(config, H2A_MAX_DATA_FRAME)) {
         h2ws_conn_set(engine, H2WS_OPT_MAX_DATA_FRAME, h2a_config(config, H2A_MAX_DATA_FRAME));

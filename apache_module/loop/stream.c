@@ -45,6 +45,28 @@ h2a_stream_open(h2a_session *session, h2ws_stream *handle, const h2ws_head *head
     h2a_unlock();
 }
 
+h2a_subject
+h2a_stream_subject(const h2a_stream *stream)
+{
+    const h2a_task *task = &stream->task;
+    h2a_subject subject;
+
+    if (atomic_load_explicit(&task->has_subject, memory_order_acquire)) {
+        return task->subject;
+    }
+    subject = h2a_log_subject(NULL, task->client->c, task->head->path.data);
+    subject.server = task->client->server;
+    return subject;
+}
+
+void
+h2a_stream_log(void *stream, h2ws_log_level level, const char *line)
+{
+    const h2a_subject subject = h2a_stream_subject(stream);
+
+    h2a_log_about(APLOG_MARK, h2a_log_level(level), 0, &subject, "%s", line);
+}
+
 /* True if the worker has anything new. */
 static bool
 pass_input_locked(h2a_stream *stream)
@@ -192,13 +214,7 @@ on_backend(h2a_job *job)
 static void
 relay(h2a_stream *stream)
 {
-    if (!stream->relay) {
-        stream->relay = apr_palloc(stream->task.c->pool, sizeof(*stream->relay));
-        *stream->relay = (h2a_relay){stream->task.backend, .stream = stream->handle,
-                                     .owner = stream->task.client};
-        h2a_relay_start(stream->relay, stream, on_backend);
-    }
-    if (h2a_relay_run(stream->relay)) {
+    if (h2a_tunnel_run(stream, on_backend)) {
         finish(stream);
     }
 }
@@ -210,7 +226,7 @@ h2a_stream_update(h2a_stream *stream)
     h2a_ending ending;
     bool done;
 
-    if (stream->relay) {
+    if (stream->tunnel) {
         relay(stream);
         return;
     }

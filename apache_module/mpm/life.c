@@ -13,14 +13,7 @@
 #define SECONDS_TO_EXIT 2
 
 static bool enabled, started;
-static ap_generation_t generation;
 static pthread_t main_thread;
-
-static bool
-restarted(void)
-{
-    return ap_get_scoreboard_global()->running_generation != generation;
-}
 
 /*
  * A thread that ends before its listener stays SERVER_GRACEFUL until the process exits, and the
@@ -64,14 +57,15 @@ outlive_connections(void *unused)
         unserved = h2a_siblings_any_serving() ? 0 : unserved + 1;
         blocked = rank < 0 ? 0 : blocked + 1;
         /* With no successor in sight, this is a graceful stop. */
-        if (restarted() || unserved >= SECONDS_WITHOUT_SUCCESSOR * CHECKS_PER_SECOND) {
+        if (h2a_restarted() || unserved >= SECONDS_WITHOUT_SUCCESSOR * CHECKS_PER_SECOND) {
             h2a_loop_enter(H2A_DRAINING);
         }
         if (rank >= 0 && !gave_way && blocked >= (1 + rank * SECONDS_TO_EXIT) * CHECKS_PER_SECOND) {
             h2a_log(APLOG_MARK, APLOG_WARNING, 0, NULL, NULL,
                     "closing %d connections of the oldest child, as no new child can start: "
                     "raise ServerLimit or %s",
-                    h2a_detach_count(), restarted() ? "set H2WSDrain" : "MaxConnectionsPerChild");
+                    h2a_detach_count(),
+                    h2a_restarted() ? "set H2WSDrain" : "MaxConnectionsPerChild");
             gave_way = true;
             h2a_loop_enter(H2A_STOPPING);
         }
@@ -90,10 +84,22 @@ child_stopping(apr_pool_t *pchild, int graceful)
 {
     if (started) {
         /* The parent's word comes to the main thread; a child's own limits stop its listener. */
-        h2a_siblings_retire(!restarted() && pthread_equal(pthread_self(), main_thread));
+        h2a_siblings_retire(!h2a_restarted() && pthread_equal(pthread_self(), main_thread));
         /* MaxSpareThreads and MaxConnectionsPerChild also end children, but drain no one. */
-        h2a_loop_enter(!graceful ? H2A_STOPPING : restarted() ? H2A_DRAINING : H2A_RETIRING);
+        h2a_loop_enter(!graceful ? H2A_STOPPING : h2a_restarted() ? H2A_DRAINING : H2A_RETIRING);
     }
+}
+
+static apr_status_t
+start_threads(server_rec *s)
+{
+    apr_status_t rv;
+
+    if ((rv = h2a_socket_child_init()) != APR_SUCCESS || (rv = h2a_log_start(s)) != APR_SUCCESS ||
+        (rv = h2a_workers_init(s)) != APR_SUCCESS) {
+        return rv;
+    }
+    return h2a_loop_start();
 }
 
 static void
@@ -105,18 +111,19 @@ child_init(apr_pool_t *pchild, server_rec *s)
         return;
     }
     main_thread = pthread_self();
-    ap_mpm_query(AP_MPMQ_GENERATION, &generation);
     h2a_process_init(pchild);
     h2a_status_child_init();
     h2a_limits_child_init(s);
     h2a_siblings_child_init();
-    if ((rv = h2a_socket_child_init()) != APR_SUCCESS || (rv = h2a_log_start(s)) != APR_SUCCESS ||
-        (rv = h2a_workers_init(s)) != APR_SUCCESS || (rv = h2a_loop_start()) != APR_SUCCESS) {
-        ap_log_error(APLOG_MARK, APLOG_ALERT, rv, s, "cannot start the HTTP/2 loop");
+    if ((rv = h2a_loop_init()) != APR_SUCCESS ||
+        (h2a_threaded && (rv = start_threads(s)) != APR_SUCCESS)) {
+        ap_log_error(APLOG_MARK, APLOG_ALERT, rv, s, "cannot start the loop");
         exit(APEXIT_CHILDSICK);
     }
-    started = true;
-    apr_pool_pre_cleanup_register(pchild, NULL, outlive_connections);
+    started = h2a_threaded;
+    if (started) {
+        apr_pool_pre_cleanup_register(pchild, NULL, outlive_connections);
+    }
 }
 
 static int
@@ -141,15 +148,17 @@ static int
 post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec *s)
 {
     const char *obstacle = h2a_detach_obstacle();
+    int threaded;
 
     if (ap_state_query(AP_SQ_MAIN_STATE) == AP_SQ_MS_CREATE_PRE_CONFIG) {
         return OK;
     }
-    enabled = h2a_config_enabled(s);
-    if (enabled && obstacle) {
-        ap_log_error(APLOG_MARK, APLOG_WARNING, 0, s, "serving HTTP/1.1 only under the %s MPM: %s",
-                     ap_show_mpm(), obstacle);
-        enabled = false;
+    ap_mpm_query(AP_MPMQ_IS_THREADED, &threaded);
+    h2a_threaded = threaded != AP_MPMQ_NOT_SUPPORTED;
+    enabled = h2a_in_use && !(obstacle && h2a_threaded);
+    if (obstacle && (h2a_http2 || enabled != h2a_in_use)) {
+        ap_log_error(APLOG_MARK, APLOG_WARNING, 0, s, "%s under the %s MPM: %s",
+                     enabled ? "serving HTTP/1.1 only" : "doing nothing", ap_show_mpm(), obstacle);
     }
     return h2a_status_init(s) && h2a_siblings_init(s) ? OK : HTTP_INTERNAL_SERVER_ERROR;
 }

@@ -12,7 +12,6 @@
 
 #include <apr_date.h>
 #include <http_ssl.h>
-#include <mod_proxy.h>
 
 typedef struct {
     request_rec *r;
@@ -33,9 +32,9 @@ asks_for_websocket(const request_rec *r)
     return upgrade && ap_cstr_casecmp(upgrade, "websocket") == 0;
 }
 
-/* Whether the request asks for a WebSocket that could move to the loop. */
+/* Whether the request asks for a WebSocket that the module is to look after. */
 static bool
-wants_websocket(const request_rec *r)
+is_for_module(const request_rec *r)
 {
     const h2a_conn *conn = h2a_conn_get(r->connection);
 
@@ -43,14 +42,33 @@ wants_websocket(const request_rec *r)
         return false;
     }
     return conn->task ? conn->task->head->websocket
-                      : conn->detachable && !ap_request_has_body((request_rec *)r);
+                      : conn->detachable && ((h2a_http2 && h2a_threaded) ||
+                                             h2a_config(r->per_dir_config, H2A_CONFIGURED));
+}
+
+/* And whether it could move to the loop. */
+static bool
+wants_websocket(request_rec *r)
+{
+    return is_for_module(r) && (h2a_task_get(r->connection) || !ap_request_has_body(r));
 }
 
 /* Here, because a 503 from a scheme handler would count against a balancer's member. */
 static int
 admit(request_rec *r)
 {
-    if (r->status == HTTP_OK && wants_websocket(r) && !h2a_limits_admit(r->connection)) {
+    h2ws_rules rules;
+
+    if (r->status != HTTP_OK || !is_for_module(r)) {
+        return DECLINED;
+    }
+    if (!wants_websocket(r)) {
+        rules = h2a_config_rules(r);
+        return h2ws_upgrade_forbids_body(&rules)
+                   ? h2a_refuse(r, HTTP_BAD_REQUEST, "the WebSocket request has a body")
+                   : DECLINED;
+    }
+    if (!h2a_limits_admit(r->connection)) {
         r->connection->keepalive = AP_CONN_CLOSE;
         return HTTP_SERVICE_UNAVAILABLE;
     }
@@ -64,6 +82,7 @@ before_scheme_handler(request_rec *r, proxy_worker *worker, proxy_server_conf *c
     h2a_conn *conn = h2a_conn_get(r->connection);
     const bool upgrades = worker_can_upgrade(
         r->pool, worker, "websocket", ap_cstr_casecmpn(url, "ws", 2) == 0 ? "websocket" : NULL);
+    int status;
 
     /* For any request: the TLS connection that it opens may be reused for a WebSocket. */
     h2a_detach_backends(upgrades && (ap_cstr_casecmpn(url, "wss:", 4) == 0 ||
@@ -80,7 +99,11 @@ before_scheme_handler(request_rec *r, proxy_worker *worker, proxy_server_conf *c
         h2a_unlock();
     }
     h2a_quota_leave(r); /* of an earlier try */
-    return upgrades ? h2a_quota_enter(r, worker) : DECLINED;
+    status = upgrades ? h2a_quota_enter(r, worker) : DECLINED;
+
+    conn->untimed = status == DECLINED && conn->may_upgrade && h2a_wstunnel_would_relay(r, url);
+    return conn->untimed ? h2a_wstunnel_bypass(r, worker, conf, url, proxy_host, proxy_port)
+                         : status;
 }
 
 static int
@@ -151,6 +174,7 @@ upgrade_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     conn_rec *c = r->connection;
     h2a_task *task = h2a_task_get(c);
     const char *upgrade = apr_table_get(r->headers_out, "Upgrade");
+    const bool extensions = apr_table_get(r->headers_out, "Sec-WebSocket-Extensions");
 
     ap_remove_output_filter(f);
     if (r != exchange->r || r->status != HTTP_NO_CONTENT) {
@@ -158,7 +182,7 @@ upgrade_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     }
     apr_table_setn(r->notes, "proxy-status", "101");
     if (!exchange->backend || !upgrade || ap_cstr_casecmp(upgrade, "websocket") != 0) {
-        ap_log_rerror(APLOG_MARK, APLOG_ERR, 0, r, "the backend's 101 did not open a WebSocket");
+        H2A_LOG_REQUEST(APLOG_ERR, 0, r, "the backend's 101 did not open a WebSocket");
         apr_table_clear(r->headers_out);
         r->status = HTTP_OK;
         r->status_line = NULL;
@@ -169,6 +193,9 @@ upgrade_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     r->status = HTTP_SWITCHING_PROTOCOLS;
     r->status_line = apr_pstrcat(r->pool, "101", r->status_line + 3, NULL);
     exchange->backend->half_close = !apr_table_get(r->subprocess_env, "proxy-nohalfclose");
+    if (h2a_conn_get(c)->untimed) {
+        exchange->backend->timeout = APR_UINT32_MAX;
+    }
     if (task) {
         task->backend = exchange->backend;
         /* mod_proxy gives a tunnel the longer of its two sockets' timeouts. */
@@ -179,7 +206,7 @@ upgrade_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     ap_send_interim_response(r, 1);
     r->input_filters = r->proto_input_filters = c->input_filters;
     if (!task) {
-        h2a_http1_relay(r, exchange->backend);
+        h2a_http1_relay(r, exchange->backend, extensions);
     }
     r->output_filters = r->proto_output_filters = c->output_filters;
     return APR_SUCCESS;
@@ -308,6 +335,7 @@ h2a_proxy_hooks(void)
     upgrade_handle =
         ap_register_output_filter("H2WS_UPGRADE", upgrade_filter, NULL, AP_FTYPE_RESOURCE - 9);
     ap_hook_pre_config(pre_config, NULL, NULL, APR_HOOK_MIDDLE);
+    h2a_wstunnel_hooks();
     ap_hook_handler(admit, NULL, NULL, APR_HOOK_REALLY_FIRST);
     APR_OPTIONAL_HOOK(proxy, create_req, before_response, NULL, NULL, APR_HOOK_MIDDLE);
 }

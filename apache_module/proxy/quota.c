@@ -4,8 +4,6 @@
  */
 #include "proxy/proxy.h"
 
-#include <mod_proxy.h>
-
 /* How often a waiting request looks whether its stream has been reset. */
 #define CHECK_INTERVAL apr_time_from_msec(200)
 
@@ -103,7 +101,7 @@ take_place(quota_t *quota, apr_interval_time_t patience)
 }
 
 int
-h2a_quota_enter(request_rec *r, const struct proxy_worker *worker)
+h2a_quota_enter(request_rec *r, const proxy_worker *worker)
 {
     quota_t *quota = apr_hash_get(quotas, &worker, sizeof(void *));
     h2a_task *task = h2a_task_get(r->connection);
@@ -124,10 +122,10 @@ h2a_quota_enter(request_rec *r, const struct proxy_worker *worker)
             return DONE;
         }
     }
-    ap_log_rerror(APLOG_MARK, APLOG_ERR, APR_TIMEUP, r,
-                  "all %d connections to %s:%d are in use: raise max= in its ProxyPass or "
-                  "BalancerMember line",
-                  quota->most, worker->s->hostname_ex, (int)worker->s->port);
+    H2A_LOG_REQUEST(APLOG_ERR, APR_TIMEUP, r,
+                    "all %d connections to %s:%d are in use: raise max= in its ProxyPass or "
+                    "BalancerMember line",
+                    quota->most, worker->s->hostname_ex, (int)worker->s->port);
     return HTTP_SERVICE_UNAVAILABLE;
 }
 

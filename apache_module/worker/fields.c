@@ -6,7 +6,7 @@
 int
 h2a_refuse(request_rec *r, int status, const char *reason)
 {
-    ap_log_rerror(APLOG_MARK, APLOG_INFO, 0, r, "request failed: %s", reason);
+    H2A_LOG_REQUEST(APLOG_INFO, 0, r, "request failed: %s", reason);
     return status;
 }
 

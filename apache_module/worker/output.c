@@ -84,7 +84,7 @@ stage_head(output_t *out, char *text)
     char *rest;
 
     if (!apr_date_checkmask(text, "HTTP/#.# ###*") && !apr_date_checkmask(text, "HTTP/# ###*")) {
-        ap_log_rerror(APLOG_MARK, APLOG_ERR, 0, r, "the response has no valid status line");
+        H2A_LOG_REQUEST(APLOG_ERR, 0, r, "the response has no valid status line");
         h2a_task_fail(task, H2WS_INTERNAL_ERROR);
         return;
     }
@@ -93,9 +93,7 @@ stage_head(output_t *out, char *text)
         .fields = apr_array_make(task->c->pool, 10, sizeof(h2ws_field)),
         .relayed = task->backend != NULL,
         .timeout = h2a_config_timeout(r->server, r->per_dir_config),
-        .rules = {.ping = h2a_config(r->per_dir_config, H2A_PING),
-                  .drain = h2a_config(r->per_dir_config, H2A_DRAIN),
-                  .max_message = h2a_config(r->per_dir_config, H2A_MAX_MESSAGE)},
+        .rules = h2a_config_rules(r),
     };
     if (head->status == HTTP_FORBIDDEN && needs_http1(task->r)) {
         h2a_task_fail(task, H2WS_HTTP_1_1_REQUIRED);
@@ -146,10 +144,10 @@ read_head(output_t *out, const char *data, apr_size_t size)
     }
     out->line = line;
     if (text->strlen + used > longest) {
-        ap_log_rerror(APLOG_MARK, APLOG_ERR, 0, out->task->r,
-                      "the response head is over %" APR_SIZE_T_FMT
-                      " bytes; see H2MaxHeaderBlockLen",
-                      longest);
+        H2A_LOG_REQUEST(APLOG_ERR, 0, out->task->r,
+                        "the response head is over %" APR_SIZE_T_FMT
+                        " bytes; see H2MaxHeaderBlockLen",
+                        longest);
         h2a_task_fail(out->task, H2WS_INTERNAL_ERROR);
         return size;
     }
@@ -288,7 +286,7 @@ output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
         apr_bucket_delete(b);
     }
     if (rv != APR_SUCCESS && !f->c->aborted) {
-        ap_log_rerror(APLOG_MARK, APLOG_ERR, rv, task->r, "cannot read the response");
+        H2A_LOG_REQUEST(APLOG_ERR, rv, task->r, "cannot read the response");
         h2a_task_fail(task, H2WS_INTERNAL_ERROR);
         f->c->aborted = 1;
     }

@@ -160,9 +160,9 @@ read_head(request_rec *r, const h2a_task *task)
 }
 
 static int
-read_request(request_rec *r, const h2a_task *task)
+read_request(request_rec *r, h2a_task *task)
 {
-    const int status = read_head(r, task);
+    int status = read_head(r, task);
 
     r->per_dir_config = r->server->lookup_defaults;
     if (status != OK) {
@@ -173,14 +173,17 @@ read_request(request_rec *r, const h2a_task *task)
     }
     attach_body(r, task->head);
     set_timeout(r);
-    if (task->head->websocket && !h2a_config(r->per_dir_config, H2A_WEBSOCKET)) {
+    status = ap_post_read_request(r);
+    task->subject = h2a_log_subject(r, task->client->c, task->head->path.data);
+    atomic_store_explicit(&task->has_subject, true, memory_order_release);
+    if (status == OK && task->head->websocket && !h2a_config(r->per_dir_config, H2A_WEBSOCKET)) {
         /* Another virtual host made the offer. After a 421 a browser tries a new connection. */
         return h2a_refuse(r,
                           strcmp(ap_http_scheme(r), "https") == 0 ? HTTP_MISDIRECTED_REQUEST
                                                                   : HTTP_NOT_IMPLEMENTED,
                           "H2WSWebSocket is off for this virtual host");
     }
-    return ap_post_read_request(r);
+    return status;
 }
 
 /* The request goes early if a module keeps its last bucket from the output filter. */

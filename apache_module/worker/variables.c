@@ -68,11 +68,21 @@ http2_get_num_workers(server_rec *s, int *least, int *most)
     *most = h2a_config(ap_server_conf->lookup_defaults, H2A_MAX_WORKERS);
 }
 
+/* This late, since mod_http2 may be loaded too, before or after this module. */
+static int
+pre_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp)
+{
+    if (!h2a_mod_http2_is_loaded()) {
+        APR_REGISTER_OPTIONAL_FN(http2_is_h2);
+        APR_REGISTER_OPTIONAL_FN(http2_var_lookup);
+        APR_REGISTER_OPTIONAL_FN(http2_get_num_workers);
+    }
+    return OK;
+}
+
 void
 h2a_variables_hooks(void)
 {
-    APR_REGISTER_OPTIONAL_FN(http2_is_h2);
-    APR_REGISTER_OPTIONAL_FN(http2_var_lookup);
-    APR_REGISTER_OPTIONAL_FN(http2_get_num_workers);
+    ap_hook_pre_config(pre_config, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_fixups(fixups, NULL, NULL, APR_HOOK_MIDDLE);
 }

@@ -120,6 +120,10 @@ struct h2a_task {
 
     atomic_int references; /* the loop's, and that of the worker that destroys the pool */
 
+    /* The worker writes the first once, when httpd knows the real client, and sets the second. */
+    h2a_subject subject;
+    atomic_bool has_subject;
+
     struct {
         h2a_job work, post;
         apr_thread_cond_t *waiter;
