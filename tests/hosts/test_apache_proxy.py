@@ -121,7 +121,7 @@ def test_a_silent_websocket_lives_for_the_longer_of_the_two_timeouts(make_host, 
     """)).start()
     http1, stream = host.http1_websocket("/way/echo"), host.connect().websocket("/way/echo")
     stream.wait().send(b"", end=True)
-    http1.wait_closed()
+    http1.wait()
     http1.sock.close()
     lines = sorted(map(str.split, host.wait_log(".", "end.log", 2)))
     assert lines[1][:3] == ["HTTP/2.0", "timeout", "server"] and stream.ended
@@ -147,7 +147,7 @@ def test_http1_websockets_are_unchanged_on_the_wire(make_host, backend, tls):
         websocket = host.http1_websocket("/ws/greet", tls,
                                          fields="Sec-WebSocket-Protocol: chat\r\n")
         websocket.sock.sendall(garbage)
-        websocket.wait_closed()
+        websocket.wait()
         head = websocket.head.replace(ws.accept(websocket.key), "KEY").split("\r\n")
         asked = {name: value for name, value in backend.visits[-1].fields
                  if name not in ("sec-websocket-key", "x-forwarded-host")}
@@ -176,7 +176,7 @@ def test_an_http1_half_close_still_gets_the_reply(host):
     websocket = host.http1_websocket(tls=False)
     websocket.send_frame(ws.BINARY, pattern(50000))
     websocket.sock.shutdown(socket.SHUT_WR)
-    websocket.wait_closed()
+    websocket.wait()
     assert websocket.received.frames == [(ws.BINARY, pattern(50000))]
 
 

@@ -36,9 +36,9 @@ class Apache(Host):
     # mod_proxy logs these on HTTP/1.1 too. AH01097 names no cause, and follows AH02608.
     UPLOAD_ABANDONED = r"connection abort: .*AH0(1095|2608)|AH01097"
     UPLOAD_TIMED_OUT = r"timeout specified has expired: .*AH01095"
-    NO_UPGRADE = r"WebSocket request for \S+, which was answered with 20[04]"
+    NO_UPGRADE = r"sent 502 to a WebSocket request that was answered with 20[04]: "
     WRONG_ACCEPT = r"answered with 101 and a wrong Sec-WebSocket-Accept"
-    FILE_SHRANK = r"End of file found: .*cannot read the file for "
+    FILE_SHRANK = r"End of file found: .*cannot read the response's file, path: "
 
     def __init__(self, *arguments, vhost="", after="", modules=(), mpm="event", tuning=ONE_CHILD,
                  log_level="info", **options):

@@ -70,6 +70,12 @@ def client(host):
     return host.connect()
 
 
+@pytest.fixture(params=["h2", "http1"])
+def transport(request):
+    """What a WebSocket's client speaks. Give it to host.websocket()."""
+    return request.param
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item):
     report = (yield).get_result()

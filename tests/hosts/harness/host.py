@@ -184,6 +184,14 @@ class Host:
     def http1_websocket(self, path="/ws/echo", tls=True, **options):
         return Http1WebSocket(self.http1(tls).sock, path, **options)
 
+    def websocket(self, transport, path="/ws/echo", tls=True):
+        """An open WebSocket on a connection of its own, which answers Pings."""
+        if transport == "h2":
+            return self.connect(tls).websocket(path)
+        websocket = self.http1_websocket(path, tls)
+        assert websocket.status == 101, f"no WebSocket: {websocket.head}"
+        return websocket
+
     def url(self, path, tls=True):
         return f"https://127.0.0.1:{self.port}{path}" if tls else \
             f"http://127.0.0.1:{self.plain}{path}"

@@ -10,6 +10,7 @@ class Http1WebSocket:
 
     def __init__(self, sock, path, fields="", early=b""):
         self.sock, self.received, self.taken = sock, ws.Reader(), 0
+        self.answers_pings = True
         self.key = base64.b64encode(os.urandom(16)).decode()
         sock.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost:{sock.getpeername()[1]}\r\n"
                      "Upgrade: websocket\r\n"
@@ -20,26 +21,42 @@ class Http1WebSocket:
             data += self._read()
         head, rest = data.split(b"\r\n\r\n", 1)
         self.head, self.status = head.decode(), int(head[9:12])
-        self.received.feed(rest)
+        self._take(rest)
 
     def _read(self):
         data = self.sock.recv(1 << 18)
         assert data, "the connection closed"
         return data
 
+    def _take(self, data):
+        for opcode, payload in self.received.feed(data):
+            if opcode == ws.PING and self.answers_pings:
+                self.send_frame(ws.PONG, payload)
+
+    def send(self, data):
+        self.sock.sendall(data)
+
     def send_frame(self, opcode, payload=b"", **options):
-        self.sock.sendall(ws.frame(opcode, payload, **options))
+        self.send(ws.frame(opcode, payload, **options))
+
+    def send_close(self, code=1000):
+        self.send_frame(ws.CLOSE, ws.code(code))
 
     def receive(self):
-        while len(self.received.frames) == self.taken:
-            self.received.feed(self._read())
-        self.taken += 1
-        return self.received.frames[self.taken - 1]
+        """The next frame but a Ping, as (opcode, payload)."""
+        while True:
+            while len(self.received.frames) == self.taken:
+                self._take(self._read())
+            self.taken += 1
+            if (frame := self.received.frames[self.taken - 1])[0] != ws.PING:
+                return frame
 
     def echo(self, payload=b"hello"):
         self.send_frame(ws.BINARY, payload)
         return self.receive() == (ws.BINARY, payload)
 
-    def wait_closed(self):
+    def wait(self):
+        """Until the server has ended its side."""
         while data := self.sock.recv(1 << 18):
-            self.received.feed(data)
+            self._take(data)
+        return self
