@@ -19,8 +19,11 @@ CONNECTION_WINDOW = 1 << 30
 
 
 def dial(port, tls=True, alpn=("h2",), name="localhost", address="127.0.0.1", identity=None,
-         receive_buffer=None, source=None):
-    """A connected socket. `identity` is a client certificate's PEM file, `source` our address."""
+         receive_buffer=None, source=None, first=b""):
+    """A connected socket. `identity` is a client certificate's PEM file, `source` our address.
+
+    `first` is sent ahead of TLS, as a PROXY header is.
+    """
     sock = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if receive_buffer:
@@ -29,6 +32,7 @@ def dial(port, tls=True, alpn=("h2",), name="localhost", address="127.0.0.1", id
         sock.bind((source, 0))
     sock.settimeout(PATIENCE)
     sock.connect((address, port))
+    sock.sendall(first)
     if not tls:
         return sock
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -37,6 +41,28 @@ def dial(port, tls=True, alpn=("h2",), name="localhost", address="127.0.0.1", id
     if identity:
         context.load_cert_chain(identity)
     return context.wrap_socket(sock, server_hostname=name)
+
+
+def read_within(sock, timeout):
+    """What one read brings, or None if nothing came."""
+    poller, patience = select.poll(), sock.gettimeout()
+    poller.register(sock, select.POLLIN)
+    if not poller.poll(max(timeout, 0) * 1000):
+        return None
+    sock.setblocking(False)
+    try:
+        return sock.recv(1 << 18)
+    except (BlockingIOError, ssl.SSLWantReadError):
+        return None
+    finally:
+        sock.settimeout(patience)
+
+
+def close(sock, abort=False):
+    """With FIN, or with RST."""
+    if abort:
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    sock.close()
 
 
 class Stream:
@@ -128,14 +154,25 @@ class Stream:
 
 
 class WebSocket(Stream):
-    """`received` holds the WebSocket frames that came. Pings are answered if `answers_pings`."""
+    """`received` holds the WebSocket frames that came. Pings are answered if `answers_pings`.
+
+    Http1WebSocket has the same calls, so that a test can run on both transports.
+    """
 
     def __init__(self, client, stream_id):
         super().__init__(client, stream_id)
         self.received, self.taken, self.answers_pings = ws.Reader(), 0, True
 
+    @property
+    def opened(self):
+        return self.status == 200
+
+    @property
+    def raw(self):
+        return b"".join(frame.content for frame in self.of(h2.DATA))
+
     def on_data(self, data):
-        if self.status != 200:
+        if not self.opened:
             return super().on_data(data)
         for opcode, payload in self.received.feed(data):
             if opcode == ws.PING and self.answers_pings:
@@ -160,6 +197,21 @@ class WebSocket(Stream):
     def echo(self, payload=b"hello"):
         self.send_frame(ws.BINARY, payload)
         return self.receive() == (ws.BINARY, payload)
+
+    def poll(self, condition, timeout):
+        return self.client.poll(condition, timeout)
+
+    def wait_for(self, condition, what="the condition"):
+        self.client.wait(condition, what)
+
+    def idle(self, seconds):
+        self.client.idle(seconds)
+
+    def disconnect(self, abort=False):
+        self.client.close(abort)
+
+    def hang_up(self):
+        self.client.hang_up()
 
 
 class Client:
@@ -195,9 +247,7 @@ class Client:
         self.send(b"".join(held))
 
     def close(self, abort=False):
-        if abort:
-            self.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        self.sock.close()
+        close(self.sock, abort)
         self.closed = True
 
     def hang_up(self):
@@ -279,19 +329,14 @@ class Client:
         return True
 
     def _read(self, timeout):
-        poller = select.poll()
-        poller.register(self.sock, select.POLLIN)
-        if timeout < 0 or not poller.poll(timeout * 1000):
+        if timeout < 0:
             return False
-        self.sock.setblocking(False)
         try:
-            data = self.sock.recv(1 << 18)
-        except (BlockingIOError, ssl.SSLWantReadError):
-            return True
+            data = read_within(self.sock, timeout)
         except OSError:
             data = b""
-        finally:
-            self.sock.settimeout(PATIENCE)
+        if data is None:
+            return True
         self.closed = not data
         self._input += data
         while frame := h2.take_frame(self._input):

@@ -1,4 +1,6 @@
 """The pytest side: which hosts a test runs on, and their start and end."""
+import itertools
+
 import pytest
 
 from .apache import Apache
@@ -12,6 +14,29 @@ HOSTS = {"nginx": Nginx, "apache": Apache}
 # with the text under "config". Text from several marks is joined.
 configure = pytest.mark.configure
 only = pytest.mark.only
+
+
+def places(**rules):
+    """A mark that proxies /NAME/ as /ws/ is, under rules of its own.
+
+    They are written as for nginx, without the prefix: places(small="max_message 1k; ping 2s").
+    """
+    def for_apache(rule):
+        name, values = rule.split(maxsplit=1)
+        return f"H2WS{name.title().replace('_', '')} {values}\n"
+
+    nginx = apache = ""
+    for name, text in rules.items():
+        each = [rule.strip() for rule in text.split(";")]
+        nginx += f"""location /{name}/ {{
+            proxy_pass http://127.0.0.1:@backend@;
+            proxy_set_header Upgrade $http_upgrade;
+            proxy_set_header Connection upgrade;
+            {" ".join(f"h2ws_{rule};" for rule in each)}
+        }}\n"""
+        apache += (f"ProxyPass /{name}/ http://127.0.0.1:@backend@/{name}/ upgrade=websocket\n"
+                   f"<Location /{name}/>\n{''.join(map(for_apache, each))}</Location>\n")
+    return configure(nginx=nginx, apache=apache)
 
 
 def pytest_configure(config):
@@ -74,6 +99,21 @@ def client(host):
 def transport(request):
     """What a WebSocket's client speaks. Give it to host.websocket()."""
     return request.param
+
+
+@pytest.fixture
+def open_sink(host, backend, transport):
+    """Opens a WebSocket whose two ends the test plays, and returns the client's and the backend's.
+
+    `place` is the part of the path that picks a location.
+    """
+    numbers = itertools.count()
+
+    def open_one(place="/ws", route="sink", **options):
+        path = f"{place}/{next(numbers)}/{route}"
+        return host.websocket(transport, path, **options), backend.visit(path)
+
+    return open_one
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -167,29 +167,40 @@ class Host:
         return problems
 
     def connect(self, tls=True, port=None, name="localhost", address="127.0.0.1", identity=None,
-                receive_buffer=None, **options):
+                receive_buffer=None, first=b"", **options):
         """An HTTP/2 client; `options` are those of Client."""
         port = port or (self.port if tls else self.plain)
-        sock = dial(port, tls, ("h2",), name, address, identity, receive_buffer)
+        sock = dial(port, tls, ("h2",), name, address, identity, receive_buffer, first=first)
         self.clients.append(sock)
         return Client(sock, f"{name}:{port}", **options)
 
-    def http1(self, tls=True):
+    def http1(self, tls=True, **options):
+        """`options` are those of dial()."""
         port = self.port if tls else self.plain
         connection = http.client.HTTPConnection("localhost", port)
-        connection.sock = dial(port, tls, ("http/1.1",))
+        connection.sock = dial(port, tls, ("http/1.1",), **options)
         self.clients.append(connection)
         return connection
 
     def http1_websocket(self, path="/ws/echo", tls=True, **options):
         return Http1WebSocket(self.http1(tls).sock, path, **options)
 
-    def websocket(self, transport, path="/ws/echo", tls=True):
+    def begin_websocket(self, transport, path="/ws/echo", tls=True, fields=(), early=b"", **options):
+        """Asks for a WebSocket on a connection of its own. `early` is sent with the request."""
+        if transport == "http1":
+            lines = "".join(f"{name}: {value}\r\n" for name, value in fields)
+            return Http1WebSocket(self.http1(tls, **options).sock, path, lines, early, wait=False)
+        client = self.connect(tls, **options)
+        with client.one_write():
+            websocket = client.extended_connect(path, fields)
+            if early:
+                websocket.send(early)
+        return websocket
+
+    def websocket(self, transport, path="/ws/echo", tls=True, **options):
         """An open WebSocket on a connection of its own, which answers Pings."""
-        if transport == "h2":
-            return self.connect(tls).websocket(path)
-        websocket = self.http1_websocket(path, tls)
-        assert websocket.status == 101, f"no WebSocket: {websocket.head}"
+        websocket = self.begin_websocket(transport, path, tls, **options).wait_head()
+        assert websocket.opened, f"no WebSocket: {websocket}"
         return websocket
 
     def url(self, path, tls=True):

@@ -10,6 +10,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -35,6 +36,12 @@ def settled(measure, pause=0.4):
         time.sleep(pause)
         return first == measure() and first
     return until(twice_the_same, "a value to settle")
+
+
+def at_once(function, items):
+    """The results of function(item), each from a thread of its own, so that their waits overlap."""
+    with ThreadPoolExecutor(len(items)) as pool:
+        return list(pool.map(function, items))
 
 
 def run(*command, timeout=3 * PATIENCE, **options):
