@@ -439,6 +439,13 @@ hw_websocket_info(const h2ws_stream *s, h2ws_info info)
 void
 hw_websocket_explain(const h2ws_stream *s, hw_summary *summary)
 {
+    h2ws_cause cause = s->life.cause;
+
+    /* A client that leaves after it was sent the end has ended nothing. */
+    if (s->ws->relay.end_sent &&
+        (cause == H2WS_CAUSE_PEER_RESET || cause == H2WS_CAUSE_CONNECTION_LOST)) {
+        summary->reason = H2WS_CAUSE_COMPLETE;
+    }
     hw_relay_explain(&s->ws->relay, s->life.timed_out, summary);
 }
 

@@ -24,22 +24,21 @@ void
 hw_relay_explain(const h2ws_relay *r, bool timed_out, hw_summary *s)
 {
     hw_party host = r->endpoint ? HW_BY_ENGINE : HW_BY_HOST;
-    bool left = s->reason == H2WS_CAUSE_PEER_RESET || s->reason == H2WS_CAUSE_CONNECTION_LOST;
 
     s->websocket = true;
     s->close_code = r->close_code;
     s->messages_in = HW_UP(r)->messages;
     s->messages_out = HW_DOWN(r)->messages;
 
-    /* A client that leaves after it was sent the end has ended nothing. */
-    if (hw_relay_is_complete(r) || (left && r->end_sent)) {
+    if (hw_relay_is_complete(r)) {
         s->reason = H2WS_CAUSE_COMPLETE;
-    }
-    if (timed_out && !hw_relay_is_complete(r)) {
+    } else if (timed_out) {
         s->reason = H2WS_CAUSE_TIMEOUT;
-        s->by = HW_BY_ENGINE;
-    } else if (r->closer == HW_BY_RELAY) {
+    }
+    if (r->closer == HW_BY_RELAY) {
         s->reason = r->reason;
+        s->by = HW_BY_ENGINE;
+    } else if (s->reason == H2WS_CAUSE_TIMEOUT) {
         s->by = HW_BY_ENGINE;
     } else if (r->closer) {
         s->by = r->closer == HW_BY_CLIENT ? HW_BY_PEER : host;
