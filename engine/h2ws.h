@@ -309,6 +309,9 @@ H2WS_API void h2ws_conn_write_closed(h2ws_conn *conn);
 /* Reading met the end or failed, or the host gives up. Every stream closes. */
 H2WS_API void h2ws_conn_lost(h2ws_conn *conn);
 
+/* The same, for a peer that has taken no output for too long: the cause is H2WS_CAUSE_TIMEOUT. */
+H2WS_API void h2ws_conn_time_out(h2ws_conn *conn);
+
 /*
  * True while no stream is open. Released ones that still drain count, but not a request that is
  * kept from the host until its END_STREAM.

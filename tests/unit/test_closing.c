@@ -173,6 +173,19 @@ TEST(a_lost_connection_closes_every_stream_silently)
     equal(feed("PING #8"), H2WS_CLOSED);
 }
 
+TEST(a_connection_that_times_out_gives_that_cause_to_every_stream)
+{
+    server();
+    get(1);
+    post(3);
+    respond(1, 200, "", 0);
+    h2ws_conn_time_out(script.conn);
+    h2ws_conn_lost(script.conn);
+    events("CLOSED:1 timeout; CLOSED:3 timeout");
+    sends(NOTHING);
+    holds(h2ws_conn_finished(script.conn));
+}
+
 TEST(a_finished_response_drains_after_its_release)
 {
     start(H2WS_SERVER);
