@@ -23,7 +23,11 @@ log_line(void *user, h2ws_log_level level, const char *line)
 static int
 send_output(void *user, const void *data, size_t size)
 {
-    return h2a_link_send(((h2a_connection *)user)->link, data, size);
+    h2a_link *link = ((h2a_connection *)user)->link;
+    const int result = h2a_link_send(link, data, size);
+
+    /* The engine would take a failed write for a client that has left. */
+    return link->timed_out ? H2WS_AGAIN : result;
 }
 
 void
@@ -72,7 +76,7 @@ h2a_connection_drive(h2a_connection *connection)
         !h2ws_conn_finished(engine)) {
         return true;
     }
-    h2ws_conn_lost(engine);
+    (connection->link->timed_out ? h2ws_conn_time_out : h2ws_conn_lost)(engine);
     h2ws_conn_drive(engine, &connection->driver, NULL, 0);
     h2ws_conn_free(engine);
     connection->engine = NULL;

@@ -62,6 +62,17 @@ send_client(h2a_relay *relay, const char *data, apr_size_t size)
     return result == H2WS_END ? H2WS_OK : result;
 }
 
+static void
+client_ended(socket_t *socket)
+{
+    /* The end of a pipe's backend was kept from the engine, and came first. */
+    if (socket->client->shut && socket->relay.backend->ended) {
+        h2ws_upgrade_tell(socket->engine, H2WS_BACKEND_ENDED);
+        drive(socket);
+    }
+    h2ws_upgrade_tell(socket->engine, H2WS_CLIENT_ENDED);
+}
+
 /* The count of bytes that go on as they lie, or else as h2ws_upgrade_peek(). */
 static ptrdiff_t
 read_client(socket_t *socket, const char **data)
@@ -71,7 +82,7 @@ read_client(socket_t *socket, const char **data)
     size = h2ws_upgrade_feed(socket->engine, *data, size);
     socket->in_place = size;
     if (socket->client->ended) {
-        h2ws_upgrade_tell(socket->engine, H2WS_CLIENT_ENDED);
+        client_ended(socket);
     }
     return size ? (ptrdiff_t)size : h2ws_upgrade_peek(socket->engine, (const uint8_t **)data);
 }

@@ -244,6 +244,7 @@ h2a_link_send(h2a_link *link, const void *data, apr_size_t size)
     if (is_late(link)) {
         if (link->c && link->unsent.size) {
             h2a_log(APLOG_MARK, APLOG_INFO, APR_TIMEUP, link->c, NULL, "the peer stopped reading");
+            link->timed_out = true;
         }
         link->ended = link->broken = true;
     }

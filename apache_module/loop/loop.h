@@ -70,6 +70,7 @@ struct h2a_link {
     uint64_t deadline; /* for a blocked write, or for the peer to close */
     bool ended;        /* nothing more can be read */
     bool broken;       /* nothing more can be written */
+    bool timed_out;    /* because the peer stopped reading */
     bool half_close;   /* of a backend: an end is passed on, and the other way stays open */
     bool closing, shut;
 };

@@ -144,6 +144,7 @@ ngx_http_h2ws_send_timed_out(ngx_http_h2ws_connection_t *h2c)
         ngx_log_error(NGX_LOG_ALERT, c->log, ngx_socket_errno, "setsockopt(SO_LINGER) failed");
     }
 
+    h2ws_conn_time_out(h2c->engine);
     ngx_http_h2ws_lose(h2c);
 }
 
