@@ -14,10 +14,10 @@ CUTS = {
 }
 
 pytestmark = configure(
-    nginx=dict(config="proxy_buffering off; h2ws_max_message 1k;",
+    nginx=dict(config="proxy_buffering off;",
                http=f"log_format ends '$uri {' '.join(f'$h2ws_{name}' for name in NAMES)}';"
                     "access_log @dir@/ends.log ends;"),
-    apache="H2WSMaxMessage 1024\nCustomLog @dir@/ends.log "
+    apache="CustomLog @dir@/ends.log "
            f"\"%U {' '.join(f'%{{H2WS_{name.upper()}}}e' for name in NAMES)}\"")
 
 
@@ -73,9 +73,8 @@ def test_a_truncated_response(host, client, backend):
     assert logged(host, "/app/cut")[1:3] == ["host_reset", "server"]
 
 
-def test_a_websockets_messages_and_bytes(host, client, backend):
-    websocket = client.websocket("/ws/sink")
-    visit = backend.visit("/ws/sink")
+def test_a_websockets_messages_and_bytes(host, open_sink, transport):
+    websocket, visit = open_sink()
     websocket.send_frame(ws.TEXT, b"one")
     websocket.send_frame(ws.TEXT, b"tw", last=False)
     websocket.send_frame(ws.PING)
@@ -84,34 +83,20 @@ def test_a_websockets_messages_and_bytes(host, client, backend):
     websocket.send_close(4000)
     visit.wait_frames(5)
     visit.send_frame(ws.CLOSE, ws.code(4000))
-    assert logged(host, "/ws/sink") == ["1", "complete", "client", "4000", "2", "1",
-                                        str(len(visit.raw)), "5008"]
+    websocket.wait().disconnect()
+    assert logged(host, visit.target) == [{"h2": "1", "http1": "-"}[transport], "complete",
+                                          "client", "4000", "2", "1", str(len(visit.raw)), "5008"]
 
 
-def test_why_a_websocket_ended(host, client, backend):
-    host.expect_log("WebSocket message over 1024 bytes")
-    endings = {
-        ("complete", "backend", "4001"): lambda _, visit: visit.send_frame(ws.CLOSE, ws.code(4001)),
-        ("peer_reset", "client", "1001"): lambda websocket, _: websocket.reset(),
-        ("ws_no_close", "backend", "-"): lambda _, visit: visit.close(),
-        ("ws_error", "server", "1002"): lambda websocket, _: websocket.send_frame(3),
-        ("ws_too_big", "server", "1009"): lambda websocket, _: websocket.send_frame(2, bytes(2000)),
-    }
-    for number, (expected, end) in enumerate(endings.items()):
-        path = f"/ws/{number}/sink"
-        websocket = client.websocket(path)
-        end(websocket, backend.visit(path))
-        client.wait(lambda: websocket.received.frames or websocket.over or websocket.cancelled)
-        if websocket.received.frames:
-            websocket.send_close(end=True)
-        assert tuple(logged(host, path)[1:4]) == expected
+def test_a_reset_websocket_is_logged_with_the_code_that_its_backend_got(host, client):
+    client.websocket("/ws/sink").reset()
+    assert logged(host, "/ws/sink")[1:4] == ["peer_reset", "client", "1001"]
 
 
-@configure(proxy_timeout=1, apache="Timeout 1")
-def test_a_silent_websocket_ends_by_the_servers_timeout(host, client):
-    host.expect_log("upstream timed out .* while proxying upgraded connection")
-    assert client.websocket("/ws/sink").wait().ended
-    assert logged(host, "/ws/sink")[1:3] == ["timeout", "server"]
+@configure(nginx="send_timeout 1s;", apache="Timeout 1")
+def test_a_download_on_a_connection_that_takes_no_output_ends_by_timeout(host):
+    host.connect(tls=False, receive_buffer=4096).request("/app/download")
+    assert logged(host, "/app/download")[1:3] == ["timeout", "server"]
 
 
 @configure(log_level="debug")

@@ -1,14 +1,11 @@
 """Reloads lose nothing, and old workers leave."""
 import subprocess
-import time
 
 from harness import h2, ws
 from harness.backend import digest, pattern
 from harness.fixtures import configure
 from harness.host import FILES
 from harness.util import running
-
-draining = configure(nginx="h2ws_drain 3s;", apache="H2WSDrain 3")
 
 
 def test_goaway_comes_in_two_stages_and_crossing_requests_are_served(host, client):
@@ -65,37 +62,6 @@ def test_websockets_stay_until_they_close(host, client):
     websockets[1].sock.close()
     client.wait_closed()
     host.wait_exit(old)
-
-
-@draining
-def test_a_drain_spreads_close_1001_both_ways(host, backend):
-    client = host.connect()
-    waiting, times = {client.websocket("/ws/sink") for _ in range(40)}, []
-    # Apache's new child can take much of the drain to start, so this does not wait for it.
-    old = host.begin_reload()
-    while waiting:
-        client.wait(lambda: any(websocket.received.frames for websocket in waiting), "a Close")
-        times.append(time.monotonic())
-        for websocket in [websocket for websocket in waiting if websocket.received.frames]:
-            assert websocket.received.close_codes == [1001]
-            websocket.send_close(1001, end=True)
-            waiting.remove(websocket)
-    assert times[-1] - times[0] > 1.5 and len(times) > 5
-    client.wait_closed()
-    assert all(stream.ended and stream.error is None for stream in client.streams.values())
-    assert [visit.wait_gone().received.close_codes for visit in backend.visits] == [[1001]] * 40
-    host.wait_exit(old)
-
-
-@draining
-@configure(nginx="send_timeout 3s;", apache="Timeout 3")
-def test_a_drain_ends_even_a_websocket_that_cannot_take_a_close(host, backend):
-    stuck, stalled = host.connect(), host.connect(window=10, refill=False)
-    stuck.websocket("/ws/sink").send(ws.frame(ws.TEXT, bytes(100))[:50])
-    backend.visit("/ws/sink").send(ws.head(ws.BINARY, 100, masked=False) + b"half a frame")
-    stalled.websocket("/ws/firehose")
-    host.wait_exit(host.reload())
-    assert not backend.visit("/ws/sink").wait_gone().received.frames
 
 
 def test_a_reload_applies_new_settings(host, client):

@@ -1,13 +1,15 @@
-"""From extended CONNECT to the backend's upgrade, and back."""
+"""From the client's request to the backend's upgrade, and back."""
 import base64
 import os
+import time
 
 import pytest
 
 from harness import h2, ws
-from harness.backend import digest, pattern
-from harness.fixtures import configure
+from harness.backend import Message, chunk, digest, pattern
+from harness.fixtures import configure, places
 from harness.host import FILES
+from harness.util import until
 
 
 @pytest.mark.parametrize("tls", [True, False], ids=["tls", "cleartext"])
@@ -55,8 +57,8 @@ def test_the_101_becomes_a_200_with_the_backends_fields(client, backend):
                 "transfer-encoding"} & set(stream.headers)
 
 
-def test_the_101_may_be_spelled_otherwise_and_come_in_pieces(client, backend):
-    stream = client.extended_connect("/ws/manual")
+def test_the_101_may_be_spelled_otherwise_and_come_in_pieces(host, backend, transport):
+    stream = host.begin_websocket(transport, "/ws/manual")
     visit = backend.visit("/ws/manual")
     accept = ws.accept(visit.headers["sec-websocket-key"]).encode()
     frame = ws.frame(ws.TEXT, b"hi", masked=False)
@@ -64,15 +66,17 @@ def test_the_101_may_be_spelled_otherwise_and_come_in_pieces(client, backend):
                   b"\nCONNECTION: keep-alive, upgrade\r\nsec-websocket-accept:  ", accept,
                   b" \r\n\r", b"\n" + frame[:1], frame[1:]):
         visit.send(piece)
-        client.idle(0.02)
+        stream.idle(0.02)
     assert stream.receive() == (ws.TEXT, b"hi")
 
 
-def test_a_websocket_is_logged_as_a_101_when_it_ends(host, client):
-    websocket = client.websocket()
+def test_a_websocket_is_logged_as_a_101_when_it_ends(host, transport):
+    websocket = host.websocket(transport)
     assert websocket.echo() and not host.lines("/ws/echo", "access.log")
-    websocket.send_close(end=True)
-    assert len(host.wait_log('"GET /ws/echo HTTP/2.0" 101', "access.log")) == 1
+    websocket.send_close()
+    websocket.wait().disconnect()
+    version = {"h2": "2.0", "http1": "1.1"}[transport]
+    assert len(host.wait_log(f'"GET /ws/echo HTTP/{version}" 101', "access.log")) == 1
 
 
 @pytest.mark.parametrize("protocol", ["h2c", "webtransport", "connect-udp"])
@@ -142,24 +146,22 @@ def test_no_interim_response_is_sent(client):
     assert stream.echo() and not stream.interim
 
 
-def test_early_data_waits_for_the_101(client, backend):
-    stream = client.extended_connect("/ws/manual")
-    stream.send_frame(ws.TEXT, b"early")
+def test_early_data_waits_for_the_101(host, backend, transport):
+    websocket = host.begin_websocket(transport, "/ws/manual", early=ws.frame(ws.TEXT, b"early"))
     visit = backend.visit("/ws/manual")
-    client.sync()
-    client.idle(0.2)
+    websocket.send_frame(ws.TEXT, b"later")
+    websocket.idle(0.2)
     assert not visit.raw
     visit.upgrade()
-    assert visit.wait_frames(1) == [(ws.TEXT, b"early")]
+    assert visit.wait_frames(2) == [(ws.TEXT, b"early"), (ws.TEXT, b"later")]
 
 
-def test_early_data_never_reaches_a_backend_that_refuses(client, backend):
-    with client.one_write():
-        stream = client.extended_connect("/ws/manual")
-        stream.send(b"GET /app/smuggled HTTP/1.1\r\nHost: localhost\r\n\r\n")
+def test_early_data_never_reaches_a_backend_that_refuses(host, backend, transport):
+    websocket = host.begin_websocket(transport, "/ws/manual",
+                                     early=b"GET /empty.bin HTTP/1.1\r\nHost: localhost\r\n\r\n")
     visit = backend.visit("/ws/manual")
     visit.respond(b"no", "403 Forbidden")
-    assert stream.wait().status == 403 and not visit.wait_gone().raw
+    assert websocket.wait_head().status == 403 and not visit.wait_gone().raw
 
 
 def test_a_reset_during_the_handshake_lets_go_of_the_backend(client, backend):
@@ -199,15 +201,54 @@ def test_websockets_that_fill_a_connection_send_the_client_to_another(client):
     assert all(websocket.echo() for websocket in websockets)
 
 
-@configure(nginx="h2ws_max_message 1k;", apache="H2WSMaxMessage 1k")
-@pytest.mark.parametrize("early", [1, 100, 5008], ids=["a-byte", "begun", "whole"])
-def test_a_message_sent_before_the_101_obeys_the_size_limit(host, client, backend, early):
-    message = ws.frame(ws.BINARY, bytes(5000))
-    websocket = client.extended_connect("/ws/manual")
-    websocket.send(message[:early])
-    client.sync()
-    backend.visit("/ws/manual").upgrade()
-    websocket.wait_head().send(message[early:])
-    assert websocket.receive() == (ws.CLOSE, ws.code(1009))
-    assert backend.visit("/ws/manual").wait_frames(1) == [(ws.CLOSE, ws.code(1009))]
-    assert len(host.wait_log("message over 1024 bytes")) == 1
+@places(small="max_message 1k", slow="message_rate 5/s")
+def test_a_request_with_a_body_gets_400_under_a_limit(host, backend):
+    """Many backends would take the body for the first frames, which no limit has seen."""
+    frame = ws.frame(ws.BINARY, bytes(2000))
+    for path in ("/small/echo", "/slow/echo"):
+        for fields, body in [(f"Content-Length: {len(frame)}\r\n", frame),
+                             ("Transfer-Encoding: chunked\r\n", chunk(frame) + chunk(b""))]:
+            assert host.http1_websocket(path, fields=fields, early=body).status == 400
+    assert not backend.visits
+    assert host.http1_websocket("/small/echo", fields="Content-Length: 0\r\n").echo()
+
+
+@places(other="max_message 1k; ping 100ms; drain 100ms")
+def test_an_upgrade_to_another_protocol_is_left_alone(make_host, backend):
+    host = make_host()
+    host.template = host.render().replace("/other/ upgrade=websocket", "/other/ upgrade=other")
+    sock = host.start().http1().sock
+    sock.sendall(b"GET /other/manual HTTP/1.1\r\nHost: localhost\r\nUpgrade: other\r\n"
+                 b"Connection: Upgrade\r\n\r\n")
+    visit, data = backend.visit("/other/manual"), ws.frame(ws.BINARY, bytes(2000)) + b"more"
+    visit.send_head("101 Switching Protocols", [("Upgrade", "other"), ("Connection", "Upgrade")])
+    with sock.makefile("rb") as file:
+        assert Message(file).line.startswith("HTTP/1.1 101")
+        old = host.reload()
+        time.sleep(0.4)
+        sock.sendall(data)
+        until(lambda: len(visit.raw) >= len(data), "the bytes at the backend")
+        visit.send(b"answer")
+        assert visit.raw == data and file.read(6) == b"answer"
+    sock.close()
+    visit.close()
+    host.wait_exit(old)
+
+
+@configure(nginx=dict(http="log_format ends '$uri $h2ws_end_reason';"
+                           "access_log @dir@/ends.log ends;"),
+           apache='CustomLog @dir@/ends.log "%U %{H2WS_END_REASON}e"')
+def test_a_server_without_a_directive_is_untouched(make_host, backend):
+    """h2ws would end the socket after the two Close frames, and log why."""
+    host = make_host()
+    host.template = host.render().replace("h2ws on;", "").replace("Protocols h2 h2c ", "Protocols ")
+    websocket = host.start().websocket("http1", "/ws/sink")
+    visit = backend.visit("/ws/sink")
+    visit.send_frame(ws.CLOSE, ws.code(1000))
+    websocket.send_frame(*websocket.receive())
+    visit.wait_frames(1)
+    visit.send_frame(ws.TEXT, b"late")
+    assert websocket.receive() == (ws.TEXT, b"late")
+    visit.close()
+    websocket.wait().disconnect()
+    assert host.wait_log("^/ws/sink ", "ends.log") == ["/ws/sink -"]

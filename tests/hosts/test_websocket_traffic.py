@@ -1,18 +1,16 @@
 """An open WebSocket: its frames, the message limit, and idling."""
 import random
 
-import pytest
-
 from harness import h2, ws
 from harness.backend import pattern
-from harness.fixtures import configure
-from harness.util import until
+from harness.fixtures import configure, places
+from harness.util import at_once, settled, until
 
 limited = configure(nginx="h2ws_max_message 1k;", apache="H2WSMaxMessage 1024")
-pinging = configure(nginx="h2ws_ping 2s;", apache="H2WSPing 2")
+pinging = configure(nginx="h2ws_ping 1s;", apache="H2WSPing 1")
 
 
-def test_any_split_of_the_bytes_passes_unchanged(client, backend):
+def test_any_split_of_the_bytes_passes_unchanged(open_sink):
     def frames(masked):
         return b"".join([ws.frame(ws.TEXT, b"frag", masked=masked, last=False),
                          ws.frame(ws.PING, b"between", masked=masked),
@@ -28,31 +26,31 @@ def test_any_split_of_the_bytes_passes_unchanged(client, backend):
             yield data[at:at + size]
             at += size
 
-    rng, websocket = random.Random(1), client.websocket("/ws/sink")
+    rng, (websocket, visit) = random.Random(1), open_sink()
     websocket.answers_pings = False
-    visit, upward, downward = backend.visit("/ws/sink"), frames(True), frames(False)
+    upward, downward = frames(True), frames(False)
     for piece in split(upward):
         websocket.send(piece)
     for piece in split(downward):
         visit.send(piece)
-    client.wait(lambda: len(websocket.received.frames) == 27)
-    assert b"".join(frame.payload for frame in websocket.of(h2.DATA)) == downward
+    websocket.wait_for(lambda: len(websocket.received.frames) == 27)
+    assert websocket.raw == downward
     assert len(visit.wait_frames(27)) == 27 and visit.raw == upward
 
 
-def test_a_frame_flows_before_it_is_complete(client, backend):
-    websocket = client.websocket("/ws/sink")
-    visit = backend.visit("/ws/sink")
+def test_a_frame_flows_before_it_is_complete(open_sink):
+    websocket, visit = open_sink()
     websocket.send(ws.head(ws.BINARY, 1 << 40) + b"start")
     visit.send(ws.head(ws.BINARY, 1 << 40, masked=False) + b"start")
-    client.wait(lambda: websocket.received.rest.endswith(b"start"))
+    websocket.wait_for(lambda: websocket.received.rest.endswith(b"start"))
     until(lambda: visit.raw.endswith(b"start"))
     assert not websocket.over
 
 
-def test_a_negotiated_extension_passes_through(client, backend):
+@configure(nginx="h2ws_strict on;", apache="H2WSStrict on")
+def test_a_negotiated_extension_passes_even_in_strict_mode(host, backend, transport):
     extension = [("sec-websocket-extensions", "permessage-deflate")]
-    websocket = client.extended_connect("/ws/manual", extension)
+    websocket = host.begin_websocket(transport, "/ws/manual", fields=extension)
     visit, frame = backend.visit("/ws/manual"), ws.frame(ws.TEXT, b"\xf2\0\0", reserved=4)
     visit.upgrade(extension, ws.frame(ws.TEXT, b"\xf2\0\0", reserved=4, masked=False))
     websocket.send(frame)
@@ -61,29 +59,28 @@ def test_a_negotiated_extension_passes_through(client, backend):
 
 
 @limited
-@pytest.mark.parametrize("sizes", [[1025], [512, 512, 1]], ids=["one-frame", "fragments"])
-def test_a_message_past_the_limit_closes_with_1009(host, client, backend, sizes):
-    host.expect_log("WebSocket message over 1024 bytes")
-    sibling, websocket = client.websocket(), client.websocket("/ws/sink")
-    for index, size in enumerate(sizes):
-        websocket.send_frame(ws.CONTINUATION if index else ws.BINARY, bytes(size),
-                             last=index == len(sizes) - 1)
-    assert websocket.receive()[1][:2] == ws.code(1009)
-    websocket.send_close(1009, end=True)
-    frames = backend.visit("/ws/sink").wait_gone().received.frames
-    assert [len(data) for _, data in frames[:-1]] == sizes[:-1]
-    assert frames[-1] == (ws.CLOSE, ws.code(1009))
-    assert sibling.echo()
+def test_a_message_past_the_limit_closes_with_1009(host, open_sink):
+    # The rest of the longest one still comes when the client has long been told.
+    for sizes in ([1025], [512, 512, 1], [5 << 20]):
+        websocket, visit = open_sink()
+        for index, size in enumerate(sizes):
+            websocket.send_frame(ws.CONTINUATION if index else ws.BINARY, bytes(size),
+                                 last=index == len(sizes) - 1, key=bytes(4))
+        assert websocket.receive() == (ws.CLOSE, ws.code(1009))
+        websocket.send_close(1009)
+        frames = visit.wait_gone().received.frames
+        assert [len(data) for _, data in frames[:-1]] == sizes[:-1]
+        assert frames[-1] == (ws.CLOSE, ws.code(1009)) and websocket.wait().ended
+    assert len(host.wait_log("WebSocket message over 1024 bytes", count=3)) == 3
 
 
 @limited
-def test_the_limit_counts_one_message_from_the_client(client, backend):
-    websocket = client.websocket("/ws/sink")
+def test_the_limit_counts_one_message_from_the_client(open_sink):
+    websocket, visit = open_sink()
     for _ in range(3):
         websocket.send_frame(ws.BINARY, bytes(1000), last=False)
         websocket.send_frame(ws.PING, bytes(125))
         websocket.send_frame(ws.CONTINUATION, bytes(24))
-    visit = backend.visit("/ws/sink")
     visit.wait_frames(9)
     visit.send_frame(ws.BINARY, bytes(5000))
     assert websocket.receive() == (ws.BINARY, bytes(5000))
@@ -95,56 +92,79 @@ def test_the_limit_counts_one_message_from_the_client(client, backend):
                        config="LimitRequestBody 1024\nTimeout 1\nKeepAliveTimeout 1\n"
                               "RequestReadTimeout header=1 body=1"))
 def test_request_limits_and_timers_do_not_apply(host):
-    idle, stalled = host.connect(), host.connect(window=10, refill=False)
-    websocket, held = idle.websocket(), stalled.websocket()
+    idle = [host.websocket(transport) for transport in ("h2", "http1")]
+    held = host.connect(window=10, refill=False).websocket()
     held.send_frame(ws.BINARY, pattern(5000))
-    assert websocket.echo(pattern(100000))
-    idle.idle(2.5)
+    assert all(websocket.echo(pattern(100000)) for websocket in idle)
+    idle[0].idle(2.5)
     held.grant(10000)
-    assert websocket.echo() and held.receive() == (ws.BINARY, pattern(5000))
+    assert all(websocket.echo() for websocket in idle)
+    assert held.receive() == (ws.BINARY, pattern(5000))
 
 
-@configure(proxy_timeout=3, apache="Timeout 3")
-def test_the_proxy_timeout_ends_only_a_silent_websocket(host, client, backend):
-    sending, receiving = client.websocket("/ws/sink?up"), client.websocket("/ws/sink?down")
-    silent = client.websocket("/ws/sink?silent")
-    for _ in range(60):
-        sending.send_frame(ws.TEXT)
-        backend.visit("/ws/sink?down").send_frame(ws.TEXT)
-        if client.poll(lambda: silent.over, 0.25):
-            break
-    assert (silent.ended, silent.error) == (True, None)
-    assert backend.visit("/ws/sink?silent").wait_gone()
-    client.sync()
-    assert not sending.over and not receiving.over
-
-
-@pinging
+@places(pinged="ping 1500ms")
 @configure(proxy_timeout=4, apache="Timeout 4")
-def test_pings_carry_an_idle_websocket_past_the_proxy_timeout(client, backend):
-    websocket = client.websocket()
-    client.wait(lambda: len(websocket.received.frames) == 3, "three Pings")
-    assert [opcode for opcode, _ in websocket.received.frames] == [ws.PING] * 3
-    assert websocket.echo()
-    # The client's Pongs reach the backend, which must ignore them (RFC 6455 5.5.3).
-    frames = backend.visit("/ws/echo").received.frames
-    assert [frame for frame in frames if frame[0] != ws.PONG] == [(ws.BINARY, b"hello")]
+def test_the_proxy_timeout_ends_only_a_silent_websocket_without_pings(open_sink):
+    def silent():
+        websocket, visit = open_sink()
+        assert websocket.wait().ended and not websocket.raw and not visit.wait_gone().raw
+
+    def sending():
+        websocket, visit = open_sink()
+        for _ in range(10):
+            websocket.send_frame(ws.TEXT)
+            assert not websocket.poll(lambda: websocket.over, 0.5)
+
+    def receiving():
+        websocket, visit = open_sink()
+        for _ in range(10):
+            visit.send_frame(ws.TEXT)
+            assert not websocket.poll(lambda: websocket.over, 0.5)
+
+    def pinged():
+        websocket, visit = open_sink("/pinged", "echo")
+        websocket.wait_for(lambda: len(websocket.received.frames) == 3, "three Pings")
+        assert [opcode for opcode, _ in websocket.received.frames] == [ws.PING] * 3
+        assert websocket.echo()
+        # The client's Pongs reach the backend, which must ignore them (RFC 6455 5.5.3).
+        assert [frame for frame in visit.received.frames if frame[0] != ws.PONG] == \
+            [(ws.BINARY, b"hello")]
+
+    at_once(lambda case: case(), [silent, sending, receiving, pinged])
 
 
 @pinging
-def test_a_client_that_stops_answering_pings_is_dropped(client, backend):
-    alive, dead = client.websocket(), client.websocket("/ws/sink")
+def test_a_client_that_stops_answering_pings_is_dropped(open_sink, transport):
+    dead, visit = open_sink()
     dead.answers_pings = False
-    assert dead.wait().error == h2.CANCEL
+    assert dead.wait().error == {"h2": h2.CANCEL, "http1": None}[transport]
     assert [opcode for opcode, _ in dead.received.frames] == [ws.PING]
-    assert backend.visit("/ws/sink").wait_gone() and alive.echo()
+    assert not visit.wait_gone().raw
 
 
 @pinging
-def test_a_ping_never_splits_a_frame(client, backend):
-    websocket = client.websocket("/ws/sink")
-    visit, frame = backend.visit("/ws/sink"), ws.frame(ws.BINARY, pattern(100), masked=False)
+def test_a_ping_never_splits_a_frame(open_sink):
+    websocket, visit = open_sink()
+    frame = ws.frame(ws.BINARY, pattern(100), masked=False)
     visit.send(frame[:50])
-    client.idle(2.5)
+    websocket.idle(1.5)
     visit.send(frame[50:])
-    assert websocket.receive() == (ws.BINARY, pattern(100))
+    websocket.wait_for(lambda: len(websocket.received.frames) == 2, "the message and a Ping")
+    assert websocket.raw.startswith(frame) and websocket.received.frames[1][0] == ws.PING
+
+
+def test_a_side_that_does_not_read_holds_the_other_back_and_loses_nothing(host, open_sink):
+    assert open_sink(route="echo")[0].echo(bytes(100000))
+    before = host.memory()
+    (slow, firehose), (fast, deaf) = open_sink(route="firehose"), open_sink(route="deaf")
+    data = b"".join(ws.frame(ws.BINARY, pattern(50000, offset), key=bytes(4))
+                    for offset in range(600))
+    sent = fast.send(data, stall=0.5)
+    assert sent < len(data) and settled(lambda: firehose.sent, 0.2) < 24 << 20
+    host.assert_memory_within(before, 8 << 20)
+    deaf.listening.set()
+    fast.send(data[sent:sent + 100000])
+    until(lambda: len(deaf.raw) == sent + 100000, "the rest at the backend")
+    assert deaf.raw == data[:sent + 100000]
+    for offset in range(0, firehose.sent + 100000, 50000):
+        assert slow.receive() == (ws.BINARY, pattern(50000, offset))

@@ -162,6 +162,7 @@ class WebSocket(Stream):
     def __init__(self, client, stream_id):
         super().__init__(client, stream_id)
         self.received, self.taken, self.answers_pings = ws.Reader(), 0, True
+        self._pongs, self._sending = b"", False
 
     @property
     def opened(self):
@@ -176,7 +177,19 @@ class WebSocket(Stream):
             return super().on_data(data)
         for opcode, payload in self.received.feed(data):
             if opcode == ws.PING and self.answers_pings:
-                self.send_frame(ws.PONG, payload)
+                self._pongs += ws.frame(ws.PONG, payload)
+        if self._pongs and not self._sending:
+            self.send(b"")
+
+    def send(self, data, end=False, stall=None):
+        """A Ping that comes while the window is shut is answered behind `data`, not inside it."""
+        self._sending = True
+        sent = super().send(data, end, stall) if data or not self._pongs else 0
+        while self._pongs and sent == len(data) and not end:
+            pongs, self._pongs = self._pongs, b""
+            super().send(pongs)
+        self._sending = False
+        return sent
 
     def send_frame(self, opcode, payload=b"", end=False, **options):
         self.send(ws.frame(opcode, payload, **options), end)

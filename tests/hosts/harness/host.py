@@ -185,7 +185,8 @@ class Host:
     def http1_websocket(self, path="/ws/echo", tls=True, **options):
         return Http1WebSocket(self.http1(tls).sock, path, **options)
 
-    def begin_websocket(self, transport, path="/ws/echo", tls=True, fields=(), early=b"", **options):
+    def begin_websocket(self, transport, path="/ws/echo", tls=True, fields=(), early=b"",
+                        **options):
         """Asks for a WebSocket on a connection of its own. `early` is sent with the request."""
         if transport == "http1":
             lines = "".join(f"{name}: {value}\r\n" for name, value in fields)

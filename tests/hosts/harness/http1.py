@@ -63,7 +63,7 @@ class Http1WebSocket:
             self.head, self.status, data = head.decode(), int(head[9:12]), self.raw
         for opcode, payload in self.received.feed(data):
             if opcode == ws.PING and self.answers_pings:
-                # An answer may meet a connection that the server has closed; reading finds that out.
+                # The server may have closed the connection; reading finds that out.
                 with contextlib.suppress(OSError):
                     self.send_frame(ws.PONG, payload)
 

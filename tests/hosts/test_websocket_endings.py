@@ -1,0 +1,217 @@
+"""One table of endings: both hosts log the same variables for each, on both transports.
+
+Each socket first carries one message each way, of 8 and 4 bytes. A Close is 8 bytes from the client
+and 4 to it. A row is the reason, who ended it, the close code, messages in and out, and bytes in
+and out.
+"""
+import re
+import threading
+
+import pytest
+
+from harness import ws
+from harness.fixtures import configure, places
+from harness.util import at_once, until
+
+NAMES = ["end_reason", "ended_by", "ws_close_code", "ws_messages_in", "ws_messages_out",
+         "ws_bytes_in", "ws_bytes_out"]
+BANNER = b"SSH-2.0-test\r\n"
+
+pytestmark = configure(
+    nginx=dict(http=f"log_format ends '$uri {' '.join(f'$h2ws_{name}' for name in NAMES)}';"
+                    "access_log @dir@/ends.log ends;"),
+    apache="CustomLog @dir@/ends.log "
+           f"\"%U {' '.join(f'%{{H2WS_{name.upper()}}}e' for name in NAMES)}\"")
+
+
+# ---- Steps: each takes the client's end and the backend's ----
+
+def client_closes(websocket, peer):
+    websocket.send_close(4000)
+    assert peer.wait_frames(2)[1] == (ws.CLOSE, ws.code(4000))
+
+
+def backend_closes(websocket, peer):
+    peer.send_frame(ws.CLOSE, ws.code(4001))
+    assert websocket.receive() == (ws.CLOSE, ws.code(4001))
+
+
+def client_answers(websocket, peer):
+    websocket.send_frame(*websocket.receive())
+
+
+def client_is_told(websocket, peer):
+    assert websocket.receive()[0] == ws.CLOSE
+
+
+def client_sends(data):
+    return lambda websocket, peer: websocket.send(data)
+
+
+def client_sees_end(websocket, peer):
+    assert websocket.wait().ended
+
+
+def client_fin(websocket, peer):
+    websocket.disconnect()
+
+
+def client_rst(websocket, peer):
+    websocket.disconnect(abort=True)
+
+
+def backend_fin(websocket, peer):
+    peer.close()
+
+
+def backend_rst(websocket, peer):
+    peer.close(abort=True)
+
+
+def backend_floods(websocket, peer):
+    with pytest.raises(OSError):
+        while True:
+            peer.send_frame(ws.BINARY, bytes(50000))
+
+
+def becomes_pipe(websocket, peer):
+    peer.send(BANNER)
+    websocket.wait_for(lambda: websocket.raw.endswith(BANNER))
+
+
+def client_pipes(websocket, peer):
+    websocket.send(BANNER)
+    until(lambda: peer.raw.endswith(BANNER))
+
+
+# The name, the place, the steps and the row.
+ENDINGS = {
+    "the client closes": (
+        "/ws", [client_closes, backend_closes, client_sees_end, client_fin],
+        "complete client 4000 1 1 16 8"),
+    "the backend closes": (
+        "/ws", [backend_closes, client_closes, client_sees_end, client_fin],
+        "complete backend 4001 1 1 16 8"),
+    "the client closes, and then hangs up": (
+        "/ws", [client_closes, backend_closes, client_fin], "complete client 4000 1 1 16 8"),
+    "the client closes, and then resets": (
+        "/ws", [client_closes, backend_closes, client_rst], "complete client 4000 1 1 16 8"),
+    "the client answers, and then hangs up": (
+        "/ws", [backend_closes, client_closes, client_fin], "complete backend 4001 1 1 16 8"),
+    "the client answers, and then resets": (
+        "/ws", [backend_closes, client_closes, client_rst], "complete backend 4001 1 1 16 8"),
+    "the backend closes and hangs up before the answer": (
+        "/ws", [backend_closes, backend_fin, client_sends(ws.frame(ws.CLOSE, ws.code(4001))),
+                client_sees_end, client_fin],
+        # nginx logs a request when its backend has gone, which may be before the answer is read.
+        "complete backend 4001 1 1 (8|16) 8"),
+    "the client closes, and leaves before the answer": (
+        "/ws", [client_closes, client_fin], "connection_lost client 4000 1 1 16 4"),
+    "the client leaves in place of an answer": (
+        "/ws", [backend_closes, client_fin], "connection_lost backend 4001 1 1 8 8"),
+    "the backend leaves in place of an answer": (
+        "/ws", [client_closes, backend_fin, client_sees_end, client_fin],
+        "complete client 4000 1 1 16 4"),
+    "the client is gone with FIN": ("/ws", [client_fin], "connection_lost client - 1 1 8 4"),
+    "the client is gone with RST": ("/ws", [client_rst], "connection_lost client - 1 1 8 4"),
+    "the backend is gone with FIN": (
+        "/ws", [backend_fin, client_sees_end, client_fin], "ws_no_close backend - 1 1 8 4"),
+    "the backend is gone with RST": (
+        "/ws", [backend_rst, client_sees_end, client_fin], "ws_no_close backend - 1 1 8 4"),
+    "a Ping is not answered": ("/pinged", [], "timeout server - 1 1 8 10"),
+    "a message is too long": (
+        "/small", [client_sends(ws.frame(ws.BINARY, bytes(1025))), client_answers, client_sees_end,
+                   client_fin], "ws_too_big server 1009 1 1 1049 8"),
+    "a message is too long, and the client leaves": (
+        "/small", [client_sends(ws.frame(ws.BINARY, bytes(1025))), client_is_told, client_rst],
+        "ws_too_big server 1009 1 1 1041 8"),
+    "messages come too fast": (
+        "/slow", [client_sends(ws.frame(ws.TEXT, b"up") * 3), client_answers, client_sees_end,
+                  client_fin], "ws_too_fast server 1008 2 1 40 8"),
+    "the framing breaks under a limit": (
+        "/small", [client_sends(BANNER), client_is_told, client_sees_end, client_fin],
+        "ws_error server 1002 1 1 22 8"),
+    "the client ends a pipe": (
+        "/ws", [becomes_pipe, client_pipes, client_fin], "connection_lost client - 1 1 22 18"),
+    "the backend ends a pipe": (
+        "/ws", [becomes_pipe, client_pipes, backend_fin, client_sees_end, client_fin],
+        "ws_no_close backend - 1 1 22 18"),
+}
+TIMEOUTS = {
+    "the socket is silent": ("/ws", [client_sees_end, client_fin], "timeout server - 1 1 8 4"),
+    "a Close is not answered": (
+        "/ws", [client_closes, client_sees_end, client_fin], "timeout server 4000 1 1 16 4"),
+    "a pipe is silent": (
+        "/ws", [becomes_pipe, client_sees_end, client_fin], "timeout server - 1 1 8 18"),
+}
+# How much the sockets hold for a client that does not read is up to the kernel.
+STALLS = {"the client stops reading": ("/ws", [backend_floods], r"timeout server - 1 \d+ 8 \d+")}
+DRAINS = {
+    "the client answers": (
+        "/drained", [client_answers, client_sees_end, client_fin], "ws_drain server 1012 1 1 16 8"),
+    "the client leaves": ("/drained", [client_is_told, client_rst], "ws_drain server 1012 1 1 8 8"),
+    "the client never answers": (
+        "/drained", [client_is_told, client_sees_end, client_fin], "ws_drain server 1012 1 1 8 8"),
+    "another code": (
+        "/coded", [client_answers, client_sees_end, client_fin], "ws_drain server 4012 1 1 16 8"),
+    "abrupt": ("/abrupt", [client_sees_end, client_fin], "ws_drain server 1006 1 1 8 4"),
+    "abrupt, and the client stays": ("/abrupt", [client_sees_end], "ws_drain server 1006 1 1 8 4"),
+}
+
+
+@pytest.fixture
+def check(host, open_sink):
+    def run(table, meanwhile=lambda: None, **options):
+        """`meanwhile` runs once every socket is open."""
+        def play(name):
+            place, steps, row = table[name]
+            try:
+                websocket, peer = open_sink(place, **options)
+                websocket.answers_pings = False
+                websocket.send_frame(ws.TEXT, b"up")
+                peer.wait_frames(1)
+                peer.send_frame(ws.TEXT, b"hi")
+                assert websocket.receive() == (ws.TEXT, b"hi")
+            finally:
+                all_open.wait()
+            for step in steps:
+                step(websocket, peer)
+            line, = host.wait_log(f"^{peer.target} ", "ends.log")
+            logged = line.split(" ", 1)[1]
+            peer.wait_gone()
+            return None if re.fullmatch(row, logged) else f"{name}: {logged}, not {row}"
+
+        all_open = threading.Barrier(len(table), meanwhile)
+        wrong = list(filter(None, at_once(play, table)))
+        assert not wrong, "\n".join(wrong)
+
+    return run
+
+
+@places(pinged="ping 2s", small="max_message 1k", slow="message_rate 1/m burst=2 close")
+@pytest.mark.parametrize("tls", [True, False], ids=["tls", "cleartext"])
+def test_by_the_client_the_backend_or_a_rule(host, check, tls):
+    host.expect_log(host.WEBSOCKET_CUT_BY_RST, "WebSocket message over 1024 bytes",
+                    "more WebSocket messages than 1 in 60000 ms")
+    check(ENDINGS, tls=tls)
+
+
+@configure(proxy_timeout=2, apache="Timeout 2")
+def test_by_the_hosts_idle_timeout(host, check):
+    host.expect_log("upstream timed out .* while proxying upgraded connection")
+    check(TIMEOUTS)
+
+
+@configure(nginx="send_timeout 2s;", apache=dict(config="Timeout 2", proxy_timeout=3))
+def test_by_the_hosts_send_timeout(check):
+    """On HTTP/2, the whole connection stalls, and on httpd that has the shorter timeout."""
+    check(STALLS, receive_buffer=4096)
+
+
+@places(drained="drain 1s", coded="drain 1s code=4012", abrupt="drain 1s abrupt")
+def test_by_a_drain(host, check):
+    old = host.workers()
+    check(DRAINS, host.begin_reload)
+    for client in host.clients:
+        client.close()
+    host.wait_exit(old)
