@@ -16,11 +16,17 @@ ONE_CHILD = """
 """
 
 
+def children(count):
+    """The tuning for prefork, where each connection takes a child."""
+    return f"StartServers {count}\nMinSpareServers 1\nMaxSpareServers 99\nMaxRequestWorkers {count}"
+
+
 class Apache(Host):
     """`vhost` goes into the TLS virtual host, and `after` behind it.
 
-    `modules` are further stock modules, such as "rewrite". `tuning` is the MPM's configuration.
-    In any of them, ${STOCK} is the folder of the stock modules.
+    `modules` are further stock modules, such as "rewrite", and `without` are those of MODULES to
+    leave out. `tuning` is the MPM's configuration. In any text, ${STOCK} is the folder of the stock
+    modules.
     """
 
     name = "apache"
@@ -41,17 +47,19 @@ class Apache(Host):
     FILE_SHRANK = r"End of file found: .*cannot read the response's file, path: "
 
     def __init__(self, *arguments, vhost="", after="", modules=(), mpm="event", tuning=ONE_CHILD,
-                 log_level="info", **options):
+                 without=(), protocols="h2 h2c http/1.1", log_level="info", **options):
         super().__init__(*arguments, **options)
         self.vhost, self.after, self.modules = vhost, after, modules
         self.mpm, self.tuning, self.log_level = mpm, tuning, log_level
+        self.without, self.protocols = without, protocols
 
     def command(self):
         return [self.program, "-d", self.dir, "-f", "server.conf"]
 
     def render(self):
         stock = [f"mpm_{self.mpm}", *MODULES, *self.modules, *["http2"] * self.native]
-        load = [f"LoadModule {name}_module ${{STOCK}}/mod_{name}.so" for name in stock]
+        load = [f"LoadModule {name}_module ${{STOCK}}/mod_{name}.so" for name in stock
+                if name not in self.without]
         load.append("H2WebSockets on" if self.native else f"LoadModule h2ws_module {self.module}")
         if os.geteuid() == 0:
             load += ["User www-data", "Group www-data"]
@@ -71,7 +79,7 @@ class Apache(Host):
             {self.tuning}
             Listen 127.0.0.1:@port@
             Listen 127.0.0.1:@plain@
-            Protocols h2 h2c http/1.1
+            Protocols {self.protocols}
             KeepAliveTimeout 75
             DocumentRoot @dir@/www
             ProxyTimeout {self.proxy_timeout}

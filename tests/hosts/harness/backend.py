@@ -203,12 +203,14 @@ ROUTES = {"manual": manual, "sink": sink, "echo": echo, "deaf": deaf, "firehose"
 class Backend:
     """`routes` may be added to, and `otherwise` serves the paths that have none.
 
-    `visits` has every request whose head arrived, in order.
+    `visits` has every request whose head arrived, in order. With `path`, it listens on that Unix
+    socket and has no port.
     """
 
-    def __init__(self, tls=False, otherwise=checksum):
-        self.listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
-        self.port = self.listener.getsockname()[1]
+    def __init__(self, tls=False, otherwise=checksum, path=None):
+        self.listener = socket.create_server(path or ("127.0.0.1", 0), backlog=1024,
+                                             family=socket.AF_UNIX if path else socket.AF_INET)
+        self.port = None if path else self.listener.getsockname()[1]
         self.routes, self.visits, self.context = dict(ROUTES), [], None
         self.otherwise = otherwise
         if tls:
@@ -243,7 +245,8 @@ class Backend:
     def _serve(self, sock):
         visit = None
         try:
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if self.port:
+                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if self.context:
                 sock = self.context.wrap_socket(sock, server_side=True)
             visit = Visit(sock)

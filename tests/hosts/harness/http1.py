@@ -17,13 +17,13 @@ class Http1WebSocket:
     server has ended its side, and `error` is the exception if the connection broke instead.
     """
 
-    def __init__(self, sock, path, fields="", early=b"", wait=True):
+    def __init__(self, sock, path, fields="", early=b"", wait=True, protocol="websocket"):
         self.sock, self.raw, self.received, self.taken = sock, bytearray(), ws.Reader(), 0
         self.head = self.status = self.error = None
         self.answers_pings, self.ended = True, False
         self.key = base64.b64encode(os.urandom(16)).decode()
         sock.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost:{sock.getpeername()[1]}\r\n"
-                     "Upgrade: websocket\r\n"
+                     f"Upgrade: {protocol}\r\n"
                      f"Connection: Upgrade\r\nSec-WebSocket-Key: {self.key}\r\n"
                      f"Sec-WebSocket-Version: 13\r\n{fields}\r\n".encode() + early)
         if wait:
