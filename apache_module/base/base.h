@@ -162,10 +162,17 @@ h2ws_rules h2a_config_rules(const request_rec *r);
 
 /* ---- checks.c ---- */
 
-/* Whether the module serves HTTP/2: H2WS is on, and a server lists h2 or h2c in Protocols. */
+/* Whether HTTP/2 is asked of the module: by Protocols, with H2WS on and without mod_http2. */
 extern bool h2a_http2;
 /* Whether the module has anything to do. */
 extern bool h2a_in_use;
+
+static inline bool
+h2a_serves_http2(void)
+{
+    return h2a_http2 && h2a_threaded;
+}
+
 bool h2a_mod_http2_is_loaded(void);
 /* While the configuration is read: a directive was met, and has this value or is ignored. */
 void h2a_checks_note(const cmd_parms *cmd, h2a_setting setting, int value);

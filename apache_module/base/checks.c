@@ -6,12 +6,12 @@
 
 bool h2a_http2, h2a_in_use;
 
-/* The directives that were met. */
+/* The directives that were met, by name. */
 static struct met {
     apr_array_header_t *ignored;
-    const char *rule;      /* one that turns on a rule for WebSockets */
-    const char *for_http2; /* one that has no other use */
-    bool own, h2_websockets;
+    apr_array_header_t *rules;     /* those that turn on a rule for WebSockets */
+    apr_array_header_t *for_http2; /* those that have no other use */
+    bool own, h2_websockets, max_connections;
 } met;
 
 bool
@@ -27,34 +27,45 @@ is_starting(void)
     return ap_state_query(AP_SQ_MAIN_STATE) != AP_SQ_MS_RUN_MPM;
 }
 
+static void
+add_name(apr_array_header_t *names, const cmd_parms *cmd)
+{
+    if (!ap_array_str_contains(names, cmd->cmd->name)) {
+        APR_ARRAY_PUSH(names, const char *) = cmd->cmd->name;
+    }
+}
+
 void
 h2a_checks_note(const cmd_parms *cmd, h2a_setting setting, int value)
 {
     if (!is_starting()) {
         return;
     }
-    if (setting == H2A_WEBSOCKET || setting == H2A_MAX_STREAMS) {
-        met.for_http2 = cmd->cmd->name;
+    if (setting == H2A_MAX_STREAMS || setting == H2A_WEBSOCKET || (setting == H2A_HTTP2 && value)) {
+        add_name(met.for_http2, cmd);
     } else if (value && (setting == H2A_PING || setting == H2A_DRAIN ||
                          setting == H2A_MAX_MESSAGE || setting == H2A_RATE)) {
-        met.rule = cmd->cmd->name;
+        add_name(met.rules, cmd);
     }
     met.own |= strncmp(cmd->cmd->name, "H2WS", 4) == 0;
     met.h2_websockets |= setting == H2A_H2_WEBSOCKETS && value;
+    met.max_connections |= setting == H2A_MAX_CONNECTIONS;
 }
 
 void
 h2a_checks_note_ignored(const cmd_parms *cmd)
 {
-    if (is_starting() && !ap_array_str_contains(met.ignored, cmd->cmd->name)) {
-        APR_ARRAY_PUSH(met.ignored, const char *) = cmd->cmd->name;
+    if (is_starting()) {
+        add_name(met.ignored, cmd);
     }
 }
 
 static int
 pre_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp)
 {
-    met = (struct met){.ignored = apr_array_make(pconf, 0, sizeof(const char *))};
+    met = (struct met){.ignored = apr_array_make(pconf, 0, sizeof(const char *)),
+                       .rules = apr_array_make(pconf, 0, sizeof(const char *)),
+                       .for_http2 = apr_array_make(pconf, 0, sizeof(const char *))};
     return OK;
 }
 
@@ -70,48 +81,71 @@ lists_http2(server_rec *s)
     return false;
 }
 
-static void
-warn(const char *directive, const char *reason)
-{
-    ap_log_error(APLOG_MARK, APLOG_STARTUP | APLOG_WARNING, 0, NULL, "%s has no effect %s",
-                 directive, reason);
-}
+#define WARN(...) ap_log_error(APLOG_MARK, APLOG_STARTUP | APLOG_WARNING, 0, NULL, __VA_ARGS__)
 
 static void
-check_rule(const char *directive)
+warn_of_each(const apr_array_header_t *names, const char *reason)
+{
+    for (int i = 0; reason && i < names->nelts; i++) {
+        WARN("%s has no effect %s", APR_ARRAY_IDX(names, i, const char *), reason);
+    }
+}
+
+/* NULL if the module serves HTTP/2. */
+static const char *
+why_no_http2(bool on, bool listed)
+{
+    if (!on) {
+        return "with \"H2WS Off\"";
+    }
+    if (!listed) {
+        return "while HTTP/2 is off: add \"Protocols h2 h2c http/1.1\"";
+    }
+    if (!h2a_threaded) {
+        return "under the prefork MPM, which cannot serve HTTP/2: use mpm_event";
+    }
+    return h2a_http2 ? NULL : "while mod_http2 serves HTTP/2";
+}
+
+/* NULL if the rules hold for every proxied WebSocket. */
+static const char *
+why_no_rules(bool listed)
 {
     if (ap_find_linked_module("mod_proxy_http.c")) {
-        if (met.h2_websockets && h2a_mod_http2_is_loaded()) {
-            warn(directive, "on the WebSockets that mod_http2 carries: remove \"H2WebSockets on\"");
-        }
-    } else if (ap_find_linked_module("mod_proxy_wstunnel.c")) {
-        warn(directive, "while mod_proxy_wstunnel relays by itself: run \"a2enmod proxy_http\" or "
-                        "load proxy_http_module");
-    } else if (!h2a_http2) {
-        warn(directive, "without HTTP/2 or a proxy: load proxy_module and proxy_http_module");
+        return met.h2_websockets && listed && h2a_threaded && h2a_mod_http2_is_loaded()
+                   ? "on the WebSockets that mod_http2 carries: remove \"H2WebSockets on\""
+                   : NULL;
     }
+    if (ap_find_linked_module("mod_proxy_wstunnel.c")) {
+        return "on HTTP/1.1 while mod_proxy_wstunnel relays by itself: run \"a2enmod proxy_http\" "
+               "or load proxy_http_module";
+    }
+    return h2a_serves_http2() ? NULL
+                              : "without HTTP/2 or a proxy: run \"a2enmod proxy_http\" or load "
+                                "proxy_module and proxy_http_module";
 }
 
 static int
 check_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec *s)
 {
-    const bool on = h2a_config(s->lookup_defaults, H2A_HTTP2);
+    const bool on = h2a_config(s->lookup_defaults, H2A_HTTP2), listed = lists_http2(s);
+    int threaded;
 
-    h2a_http2 = on && lists_http2(s);
-    h2a_in_use = h2a_http2 || met.own;
-    if (h2a_http2 && h2a_mod_http2_is_loaded()) {
-        ap_log_error(APLOG_MARK, APLOG_STARTUP | APLOG_CRIT, 0, NULL,
-                     "mod_h2ws replaces mod_http2, and both are loaded: run \"a2dismod http2\" or "
-                     "remove the line \"LoadModule http2_module\"; or add \"H2WS Off\" to leave "
-                     "HTTP/2 to mod_http2");
-        return HTTP_INTERNAL_SERVER_ERROR;
+    ap_mpm_query(AP_MPMQ_IS_THREADED, &threaded);
+    h2a_threaded = threaded != AP_MPMQ_NOT_SUPPORTED;
+    h2a_http2 = on && listed && !h2a_mod_http2_is_loaded();
+    h2a_in_use = h2a_serves_http2() || met.own;
+
+    /* No error, so that enabling the module never keeps a server from starting. */
+    if (on && listed && h2a_mod_http2_is_loaded()) {
+        WARN("mod_http2 is loaded too, so HTTP/2 stays with it. To move it to mod_h2ws, run "
+             "\"a2dismod http2\" or remove \"LoadModule http2_module\"; to keep it there, add "
+             "\"H2WS Off\"");
     }
-    if (met.for_http2 && !h2a_http2) {
-        warn(met.for_http2,
-             on ? "while HTTP/2 is off: add \"Protocols h2 h2c http/1.1\"" : "with \"H2WS Off\"");
-    }
-    if (met.rule) {
-        check_rule(met.rule);
+    warn_of_each(met.for_http2, why_no_http2(on, listed));
+    warn_of_each(met.rules, why_no_rules(listed));
+    if (met.max_connections && !h2a_threaded) {
+        WARN("H2WSMaxConnections has no effect under the prefork MPM: see MaxRequestWorkers");
     }
     return OK;
 }

@@ -148,17 +148,15 @@ static int
 post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec *s)
 {
     const char *obstacle = h2a_detach_obstacle();
-    int threaded;
 
     if (ap_state_query(AP_SQ_MAIN_STATE) == AP_SQ_MS_CREATE_PRE_CONFIG) {
         return OK;
     }
-    ap_mpm_query(AP_MPMQ_IS_THREADED, &threaded);
-    h2a_threaded = threaded != AP_MPMQ_NOT_SUPPORTED;
     enabled = h2a_in_use && !(obstacle && h2a_threaded);
     if (obstacle && (h2a_http2 || enabled != h2a_in_use)) {
         ap_log_error(APLOG_MARK, APLOG_WARNING, 0, s, "%s under the %s MPM: %s",
-                     enabled ? "serving HTTP/1.1 only" : "doing nothing", ap_show_mpm(), obstacle);
+                     enabled == h2a_in_use ? "serving HTTP/1.1 only" : "doing nothing",
+                     ap_show_mpm(), obstacle);
     }
     return h2a_status_init(s) && h2a_siblings_init(s) ? OK : HTTP_INTERNAL_SERVER_ERROR;
 }

@@ -16,7 +16,7 @@ can_serve(const conn_rec *c)
 {
     const h2a_conn *conn = h2a_conn_get(c);
 
-    return h2a_http2 && h2a_threaded && conn && conn->client && conn->detachable;
+    return h2a_serves_http2() && conn && conn->client && conn->detachable;
 }
 
 /* H2ModernTLSOnly. During ALPN there may be no cipher yet. */

@@ -1,8 +1,6 @@
 """The configuration test reports mistakes, with their cure."""
 import re
 
-import pytest
-
 from harness import h2
 from harness.fixtures import configure, only
 
@@ -70,16 +68,6 @@ def test_ordinary_spellings_are_accepted(make_host, kind):
     for text in SPELLINGS[kind]:
         passed, said = make_host(config=text).test_config()
         assert passed, said
-
-
-@only("apache")
-@pytest.mark.parametrize("layer", [
-    dict(modules=["http2"]),
-    dict(config="LoadModule http2_module ${STOCK}/mod_http2.so")],
-    ids=["before", "after"])
-def test_mod_http2_must_not_be_loaded_too(make_host, layer):
-    passed, said = make_host(apache=layer).test_config()
-    assert not passed and "a2dismod http2" in said
 
 
 @only("apache")

@@ -105,7 +105,7 @@ def test_the_reference_lists_exactly_the_directives_and_metrics_of_nginx():
 def test_the_reference_lists_exactly_the_directives_of_apache():
     directives = set(re.findall(r'^    \w+\("(H2\w+)", ', sources("apache_module"), re.M))
     own = {name for name in directives if name.startswith("H2WS")}
-    assert documented("directives.md", r"H2WS[A-Z]\w+") == own
+    assert documented("directives.md", r"H2WS(?:[A-Z]\w+)?") == own
     assert documented("apache.md", r"H2(?!WS)[A-Z]\w+") == directives - own
 
 
