@@ -24,7 +24,7 @@ typedef struct {
     bool client;           /* neither secondary nor a backend's */
     bool detachable, kept; /* may leave, and has left, the MPM or mod_proxy */
     bool may_upgrade;      /* mod_proxy is asking a backend for a WebSocket */
-    bool untimed;          /* which mod_proxy_wstunnel would have relayed, without a timeout */
+    bool for_wstunnel;     /* in place of mod_proxy_wstunnel, whose habits then hold */
 } h2a_conn;
 
 static inline h2a_conn *

@@ -287,7 +287,8 @@ relay_here(socket_t *socket)
     h2a_loop_run_here(&socket->job, c->current_thread);
     ap_set_core_module_config(c->conn_config, own);
     c->output_filters = NULL;
-    c->aborted = 1;
+    /* The link has lingered already, and the log would take `c->aborted` for a lost client. */
+    apr_socket_shutdown(own, APR_SHUTDOWN_READWRITE);
 }
 
 void

@@ -4,7 +4,7 @@
 #include <ap_mpm.h>
 
 #define EVENTS_PER_TURN 512
-#define RESTART_CHECK apr_time_from_msec(250)
+#define RESTART_CHECK apr_time_from_sec(1)
 
 struct h2a_loop_state h2a_loop;
 
@@ -186,7 +186,7 @@ run(apr_thread_t *thread, void *unused)
     return NULL;
 }
 
-/* Nothing tells a busy prefork child of a restart, so it has to look. */
+/* The signal of a restart ends the wait, unless it comes just before: hence RESTART_CHECK. */
 void
 h2a_loop_run_here(h2a_job *first, apr_thread_t *thread)
 {
@@ -198,8 +198,9 @@ h2a_loop_run_here(h2a_job *first, apr_thread_t *thread)
     h2a_loop_defer(first);
     do {
         ap_mpm_query(AP_MPMQ_MPM_STATE, &state);
-        if (h2a_restarted() || state == AP_MPMQ_STOPPING) {
+        if (h2a_loop.phase == H2A_RUNNING && (h2a_restarted() || state == AP_MPMQ_STOPPING)) {
             h2a_loop_enter(H2A_DRAINING);
+            timeout = 0;
         }
         take_turn(timeout);
         timeout = timer_count ? H2A_MIN(time_to_timer(), RESTART_CHECK) : RESTART_CHECK;

@@ -66,12 +66,13 @@ struct h2a_link {
     h2ws_backlog unsent;
     h2ws_linger linger;
     uint64_t written;
-    uint64_t timeout;  /* the socket's, in milliseconds */
-    uint64_t deadline; /* for a blocked write, or for the peer to close */
-    bool ended;        /* nothing more can be read */
-    bool broken;       /* nothing more can be written */
-    bool timed_out;    /* because the peer stopped reading */
-    bool half_close;   /* of a backend: an end is passed on, and the other way stays open */
+    uint64_t timeout;   /* the socket's, in milliseconds */
+    uint64_t deadline;  /* for a blocked write, or for the peer to close */
+    bool ended;         /* nothing more can be read */
+    bool broken;        /* nothing more can be written */
+    bool timed_out;     /* because the peer stopped reading */
+    bool half_close;    /* of a backend: an end is passed on, and the other way stays open */
+    bool may_be_silent; /* of a backend: the timeout is only for a side that does not read */
     bool closing, shut;
 };
 

@@ -78,6 +78,9 @@ h2a_relay_take_turn(h2a_relay *relay)
     left = backend->shut && !is(relay, H2WS_INFO_PIPE);
     deadline =
         relay->silent_since + H2A_MIN(backend->timeout, left ? AFTER_CLIENTS_END : H2WS_NEVER);
+    if (backend->may_be_silent && client_takes && relay->backend_takes && !left) {
+        deadline = H2WS_NEVER;
+    }
     if (!relay->over && !left && h2a_loop.now >= deadline) {
         h2a_log_about(APLOG_MARK, APLOG_INFO, APR_TIMEUP, relay->subject,
                       "closing a silent WebSocket; see Timeout, ProxyTimeout and H2WSPing");

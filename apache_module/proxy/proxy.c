@@ -25,25 +25,30 @@ static ap_filter_rec_t *origin_handle, *upgrade_handle;
 static __typeof__(&ap_proxy_worker_can_upgrade) worker_can_upgrade;
 
 static bool
-asks_for_websocket(const request_rec *r)
+names_websocket(const char *protocols)
 {
-    const char *upgrade = apr_table_get(r->headers_in, "Upgrade");
-
-    return upgrade && ap_cstr_casecmp(upgrade, "websocket") == 0;
+    return protocols && h2ws_upgrade_is_websocket((h2ws_text){protocols, strlen(protocols)});
 }
 
-/* Whether the request asks for a WebSocket that the module is to look after. */
+/* Whether the module looks after the WebSocket that this request may open. */
 static bool
-is_for_module(const request_rec *r)
+is_in_care(const request_rec *r)
 {
     const h2a_conn *conn = h2a_conn_get(r->connection);
 
-    if (!conn || r->main || !asks_for_websocket(r)) {
+    if (!conn || r->main) {
         return false;
     }
     return conn->task ? conn->task->head->websocket
-                      : conn->detachable && ((h2a_http2 && h2a_threaded) ||
-                                             h2a_config(r->per_dir_config, H2A_CONFIGURED));
+                      : conn->detachable &&
+                            (h2a_serves_http2() || h2a_config(r->per_dir_config, H2A_CONFIGURED));
+}
+
+/* And whether the request asks for one. */
+static bool
+is_for_module(const request_rec *r)
+{
+    return names_websocket(apr_table_get(r->headers_in, "Upgrade")) && is_in_care(r);
 }
 
 /* And whether it could move to the loop. */
@@ -75,6 +80,20 @@ admit(request_rec *r)
     return DECLINED;
 }
 
+/*
+ * mod_proxy_wstunnel asks the backend for the worker's protocol, not for the client's. And httpd
+ * lets "websocketX" match upgrade=websocket, and takes upgrade=NONE for it.
+ */
+static bool
+wstunnel_would_open(request_rec *r, const proxy_worker *worker, const char *url)
+{
+    const char *asked = apr_table_get(r->headers_in, "Upgrade"), *own = worker->s->upgrade;
+
+    return asked && h2a_wstunnel_would_relay(r, url) &&
+           worker_can_upgrade(r->pool, worker, asked, "websocket") &&
+           (names_websocket(asked) || names_websocket(own) || ap_cstr_casecmp(own, "NONE") == 0);
+}
+
 static int
 before_scheme_handler(request_rec *r, proxy_worker *worker, proxy_server_conf *conf, char *url,
                       const char *proxy_host, apr_port_t proxy_port)
@@ -90,6 +109,11 @@ before_scheme_handler(request_rec *r, proxy_worker *worker, proxy_server_conf *c
     if (!conn) {
         return DECLINED;
     }
+    conn->for_wstunnel = is_in_care(r) && wstunnel_would_open(r, worker, url);
+    if (conn->for_wstunnel) {
+        /* mod_proxy_wstunnel upgrades in spite of it. */
+        apr_table_unset(r->subprocess_env, "force-proxy-request-1.0");
+    }
     /* Only where mod_proxy_http passes Upgrade on. It refuses any other 101 itself. */
     conn->may_upgrade = upgrades && wants_websocket(r) &&
                         !apr_table_get(r->subprocess_env, "force-proxy-request-1.0");
@@ -100,10 +124,9 @@ before_scheme_handler(request_rec *r, proxy_worker *worker, proxy_server_conf *c
     }
     h2a_quota_leave(r); /* of an earlier try */
     status = upgrades ? h2a_quota_enter(r, worker) : DECLINED;
-
-    conn->untimed = status == DECLINED && conn->may_upgrade && h2a_wstunnel_would_relay(r, url);
-    return conn->untimed ? h2a_wstunnel_bypass(r, worker, conf, url, proxy_host, proxy_port)
-                         : status;
+    return status == DECLINED && conn->for_wstunnel
+               ? h2a_wstunnel_bypass(r, worker, conf, url, proxy_host, proxy_port)
+               : status;
 }
 
 static int
@@ -166,6 +189,16 @@ apply_header_rules(ap_filter_t *f, apr_bucket_brigade *bb)
     r->headers_out = apr_table_overlay(r->pool, r->err_headers_out, r->headers_out);
 }
 
+/* As mod_proxy_http judges a 101. */
+static bool
+grants_what_was_asked(const request_rec *r)
+{
+    const char *granted = apr_table_get(r->headers_out, "Upgrade");
+    const char *asked = apr_table_get(r->headers_in, "Upgrade");
+
+    return granted && asked && ap_cstr_casecmp(granted, asked) == 0;
+}
+
 static apr_status_t
 upgrade_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 {
@@ -173,7 +206,7 @@ upgrade_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     request_rec *r = f->r;
     conn_rec *c = r->connection;
     h2a_task *task = h2a_task_get(c);
-    const char *upgrade = apr_table_get(r->headers_out, "Upgrade");
+    const bool for_wstunnel = h2a_conn_get(c)->for_wstunnel;
     const bool extensions = apr_table_get(r->headers_out, "Sec-WebSocket-Extensions");
 
     ap_remove_output_filter(f);
@@ -181,7 +214,7 @@ upgrade_filter(ap_filter_t *f, apr_bucket_brigade *bb)
         return ap_pass_brigade(f->next, bb);
     }
     apr_table_setn(r->notes, "proxy-status", "101");
-    if (!exchange->backend || !upgrade || ap_cstr_casecmp(upgrade, "websocket") != 0) {
+    if (!exchange->backend || !(for_wstunnel || grants_what_was_asked(r))) {
         H2A_LOG_REQUEST(APLOG_ERR, 0, r, "the backend's 101 did not open a WebSocket");
         apr_table_clear(r->headers_out);
         r->status = HTTP_OK;
@@ -192,10 +225,9 @@ upgrade_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     }
     r->status = HTTP_SWITCHING_PROTOCOLS;
     r->status_line = apr_pstrcat(r->pool, "101", r->status_line + 3, NULL);
-    exchange->backend->half_close = !apr_table_get(r->subprocess_env, "proxy-nohalfclose");
-    if (h2a_conn_get(c)->untimed) {
-        exchange->backend->timeout = APR_UINT32_MAX;
-    }
+    exchange->backend->half_close =
+        !for_wstunnel && !apr_table_get(r->subprocess_env, "proxy-nohalfclose");
+    exchange->backend->may_be_silent = for_wstunnel;
     if (task) {
         task->backend = exchange->backend;
         /* mod_proxy gives a tunnel the longer of its two sockets' timeouts. */

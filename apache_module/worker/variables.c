@@ -64,8 +64,11 @@ http2_var_lookup(apr_pool_t *p, server_rec *s, conn_rec *c, request_rec *r, char
 static void
 http2_get_num_workers(server_rec *s, int *least, int *most)
 {
-    *least = h2a_config(ap_server_conf->lookup_defaults, H2A_MIN_WORKERS);
-    *most = h2a_config(ap_server_conf->lookup_defaults, H2A_MAX_WORKERS);
+    *least = *most = 1; /* it counts these in place of one thread of the MPM's */
+    if (h2a_serves_http2()) {
+        *least = h2a_config(ap_server_conf->lookup_defaults, H2A_MIN_WORKERS);
+        *most = h2a_config(ap_server_conf->lookup_defaults, H2A_MAX_WORKERS);
+    }
 }
 
 /* This late, since mod_http2 may be loaded too, before or after this module. */

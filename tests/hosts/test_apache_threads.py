@@ -123,7 +123,4 @@ def test_prefork_warns_once_and_serves_http1(host):
         assert sock.selected_alpn_protocol() == "http/1.1"
     socket = host.http1_websocket()
     assert socket.echo()
-    # A prefork child can abort if it is stopped while mod_proxy still holds the backend.
-    socket.sock.close()
-    host.wait_log("/ws/echo", "access.log")
     assert len(host.wait_log(r"h2ws:warn\].*prefork")) == 1
