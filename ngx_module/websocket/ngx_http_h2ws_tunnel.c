@@ -143,6 +143,10 @@ ngx_http_h2ws_open_tunnel(ngx_http_request_t *r)
     backend->read->handler = ngx_http_h2ws_relay;
     backend->write->handler = ngx_http_h2ws_relay;
 
+    /* nginx does not limit a tunnel, but would put off its end as if it had. */
+    r->limit_rate = 0;
+    r->limit_rate_set = 1;
+
     /* To take back the buffers that nginx starts with. */
     ngx_post_event(c->read, &ngx_posted_events);
 

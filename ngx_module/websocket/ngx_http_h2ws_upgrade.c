@@ -85,6 +85,10 @@ ngx_http_h2ws_upgrade_turn(ngx_event_t *turn)
         return;
     }
 
+    if (up->tunnel == NULL) {
+        ngx_http_h2ws_read_ahead(up);
+    }
+
     rc = ngx_http_h2ws_drive_upgrade(up);
 
     if (rc == H2WS_END && !up->shut) {
@@ -109,6 +113,21 @@ ngx_http_h2ws_upgrade_turn(ngx_event_t *turn)
     ngx_http_h2ws_set_deadline(turn, h2ws_upgrade_deadline(up->engine));
 }
 
+/* Nchan gives up on seeing that the client has closed, with its last messages unread. */
+static void
+ngx_http_h2ws_defer_eof(ngx_http_h2ws_upgrade_t *up)
+{
+    const uint8_t *data;
+
+    up->hung_up = 1;
+    ngx_http_h2ws_read_ahead(up);
+
+    if (h2ws_upgrade_peek(up->engine, &data) > 0 ||
+        h2ws_upgrade_info(up->engine, H2WS_INFO_WAITING)) {
+        up->socket.connection->read->pending_eof = 0;
+    }
+}
+
 /* Returns whether the handler is to see the event. */
 static ngx_flag_t
 ngx_http_h2ws_note_read_event(ngx_http_h2ws_upgrade_t *up)
@@ -126,6 +145,8 @@ ngx_http_h2ws_note_read_event(ngx_http_h2ws_upgrade_t *up)
         return 0;
     }
 
+    up->unread = !h2ws_upgrade_info(up->engine, H2WS_INFO_PEER_ENDED);
+
     if (c->close) {
         h2ws_upgrade_quit(up->engine, H2WS_CAUSE_HOST_RESET);
 
@@ -133,8 +154,7 @@ ngx_http_h2ws_note_read_event(ngx_http_h2ws_upgrade_t *up)
         up->tunnel->client_left = 1;
 
     } else if (c->read->pending_eof) {
-        /* A script may give up on seeing that flag, with the client's Close unread. */
-        ngx_http_h2ws_read_ahead(up);
+        ngx_http_h2ws_defer_eof(up);
     }
 
     return 1;
@@ -159,9 +179,6 @@ ngx_http_h2ws_upgrade_handler(ngx_event_t *ev)
 
     if (up->tunnel) {
         up->held_back = c->read->ready;
-
-    } else {
-        ngx_http_h2ws_read_ahead(up);
     }
 
     ngx_http_h2ws_wake_upgrade(up);
@@ -223,7 +240,7 @@ ngx_http_h2ws_create_upgrade(ngx_http_request_t *r, const h2ws_rules *rules, ngx
     }
 
     up = release->data;
-    *up = (ngx_http_h2ws_upgrade_t){.request = r, .recv = c->recv, .in_head = 1};
+    *up = (ngx_http_h2ws_upgrade_t){.request = r, .recv = c->recv, .in_head = 1, .unread = 1};
 
     /* Only a drain is a reason for an old worker to stay. */
     up->turn = (ngx_event_t){.data = up,
@@ -315,6 +332,13 @@ ngx_http_h2ws_open_upgrade(ngx_http_request_t *r, const h2ws_rules *rules, ngx_f
     /* Handlers would take these from the buffer, past recv(). */
     h2ws_upgrade_store(up->engine, early->pos, early->last - early->pos);
     early->pos = early->last;
+
+    /* After a deferred accept, nginx has not yet asked for read events. */
+    c->read->ready = 0;
+
+    if (ngx_handle_read_event(c->read, 0) != NGX_OK) {
+        return NGX_ERROR;
+    }
 
     ngx_http_h2ws_wake_upgrade(up);
 

@@ -18,10 +18,12 @@ typedef struct {
     ngx_event_t turn;               /* posted after each read and write, and the engine's timer */
     ngx_recv_pt recv;               /* nginx's */
     ngx_event_handler_pt handler;   /* nginx's, for both events */
-    size_t owed;                    /* taken from a send() that has not been told so */
+    size_t owed;                    /* taken from a sender that has not been told so */
 
     unsigned in_head : 1;   /* what is sent is the 101 */
     unsigned held_back : 1; /* the handler has left input unread */
+    unsigned unread : 1;    /* the socket may hold input */
+    unsigned hung_up : 1;   /* the read event's pending_eof, which a script sees later */
     unsigned shut : 1;
     unsigned closed : 1;
 } ngx_http_h2ws_upgrade_t;

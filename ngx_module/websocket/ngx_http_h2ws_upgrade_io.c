@@ -9,23 +9,26 @@ static size_t
 ngx_http_h2ws_receive(ngx_http_h2ws_upgrade_t *up, u_char *buf, size_t size)
 {
     ngx_connection_t *c = up->socket.connection;
+    ngx_event_t *rev = c->read;
+    unsigned shown = rev->pending_eof;
     ssize_t n;
 
+    /* nginx's recv() reads on to the end only if it sees this flag. */
+    rev->pending_eof |= up->hung_up;
+    rev->ready = 1;
     up->socket.drained = 0;
-    n = up->recv(c, buf, size);
+    n = up->recv(c, buf, ngx_min(size, NGX_HTTP_H2WS_PIECE));
+    rev->pending_eof = shown;
 
     if (n == 0 || n == NGX_ERROR) {
         h2ws_upgrade_tell(up->engine, n ? H2WS_CLIENT_LOST : H2WS_CLIENT_ENDED);
-        c->read->eof = 0;
-        c->read->error = 0;
+        rev->eof = 0;
+        rev->error = 0;
     }
 
-    if (n <= 0) {
-        c->read->ready = 0;
-        return 0;
-    }
+    up->unread = n > 0 && rev->ready;
 
-    return n;
+    return n > 0 ? n : 0;
 }
 
 /* A script may only write for long, while the client answers Pings or closes. */
@@ -34,66 +37,66 @@ ngx_http_h2ws_read_ahead(ngx_http_h2ws_upgrade_t *up)
 {
     ngx_event_t *rev = up->socket.connection->read;
     u_char piece[NGX_HTTP_H2WS_PIECE];
-    size_t room, budget = NGX_HTTP_H2WS_MAX_BATCH;
-    const uint8_t *data;
+    size_t size, total = 0;
+    unsigned ready = rev->ready;
 
-    while ((room = h2ws_upgrade_room(up->engine)) && rev->ready &&
-           !h2ws_upgrade_info(up->engine, H2WS_INFO_PEER_ENDED)) {
+    while (up->unread && (size = h2ws_upgrade_room(up->engine))) {
         /* Input behind a refused message is dropped, and takes no room. */
-        if (budget < sizeof(piece)) {
+        if (total >= NGX_HTTP_H2WS_MAX_BATCH) {
             ngx_post_event(rev, &ngx_posted_next_events);
             break;
         }
 
-        room = ngx_http_h2ws_receive(up, piece, ngx_min(room, sizeof(piece)));
-        h2ws_upgrade_store(up->engine, piece, room);
-        budget -= room;
+        size = ngx_http_h2ws_receive(up, piece, size);
+        h2ws_upgrade_store(up->engine, piece, size);
+        total += size;
     }
 
-    up->held_back = room == 0 && rev->ready;
-    rev->ready |= h2ws_upgrade_peek(up->engine, &data) != H2WS_AGAIN;
+    up->held_back = up->unread && h2ws_upgrade_room(up->engine) == 0;
+
+    /* A script that has found nothing to read must hear of more by an event. */
+    rev->ready = ready;
 }
 
-/* Returns a count, H2WS_AGAIN or H2WS_END. */
+/*
+ * Returns a count, H2WS_AGAIN or H2WS_END. A count under `size` means that no more has come, as on
+ * a socket: Nchan waits for an event then.
+ */
 static ssize_t
 ngx_http_h2ws_read_input(ngx_http_h2ws_upgrade_t *up, u_char *buf, size_t size)
 {
     ngx_event_t *rev = up->socket.connection->read;
+    size_t filled = 0, received = 0;
+    ngx_flag_t more = 1;
     const uint8_t *data;
-    size_t total = 0;
-    ssize_t n;
+    ssize_t n = H2WS_AGAIN;
 
-    while ((n = h2ws_upgrade_peek(up->engine, &data)) == H2WS_AGAIN) {
-        if (!rev->ready || h2ws_upgrade_info(up->engine, H2WS_INFO_WAITING)) {
-            rev->ready = 0;
-            return H2WS_AGAIN;
-        }
+    while (filled < size && (n = h2ws_upgrade_peek(up->engine, &data)) != H2WS_END) {
+        if (n > 0) {
+            n = ngx_min((size_t)n, size - filled);
+            ngx_memcpy(buf + filled, data, n);
+            h2ws_upgrade_consume(up->engine, n);
+            filled += n;
 
-        /* Input behind a refused message is dropped, so the handler would never get a turn. */
-        if (total >= NGX_HTTP_H2WS_MAX_BATCH) {
+        } else if (!more || h2ws_upgrade_info(up->engine, H2WS_INFO_WAITING)) {
+            break;
+
+        } else if (received >= filled + NGX_HTTP_H2WS_MAX_BATCH) {
+            /* Input behind a refused message is dropped, so no other client would get a turn. */
             ngx_post_event(rev, &ngx_posted_next_events);
-            return H2WS_AGAIN;
-        }
+            break;
 
-        n = ngx_http_h2ws_receive(up, buf, ngx_min(size, NGX_HTTP_H2WS_PIECE));
-        total += n;
-        n = h2ws_upgrade_feed(up->engine, buf, n);
-
-        if (n) {
-            return n;
+        } else {
+            n = ngx_http_h2ws_receive(up, buf + filled, size - filled);
+            received += n;
+            filled += h2ws_upgrade_feed(up->engine, buf + filled, n);
+            more = up->unread;
         }
     }
 
-    if (n > 0) {
-        n = ngx_min((size_t)n, size);
-        ngx_memcpy(buf, data, n);
-        h2ws_upgrade_consume(up->engine, n);
+    rev->ready = filled == size && (up->unread || h2ws_upgrade_peek(up->engine, &data) > 0);
 
-        /* The socket was not read meanwhile, so no event may come for what it holds. */
-        rev->ready = 1;
-    }
-
-    return n;
+    return filled ? (ssize_t)filled : n;
 }
 
 ssize_t
@@ -108,17 +111,15 @@ ngx_http_h2ws_upgrade_recv(ngx_connection_t *c, u_char *buf, size_t size)
 
     n = ngx_http_h2ws_read_input(up, buf, size);
     ngx_http_h2ws_wake_upgrade(up);
-    up->held_back = n > 0 && c->read->ready && up->tunnel;
 
     if (up->tunnel) {
-        up->tunnel->waiting = n == H2WS_AGAIN && h2ws_upgrade_info(up->engine, H2WS_INFO_WAITING);
+        up->held_back = c->read->ready;
+        up->tunnel->waiting = !c->read->ready && h2ws_upgrade_info(up->engine, H2WS_INFO_WAITING);
     }
 
     if (n != H2WS_END) {
         return n > 0 ? n : NGX_AGAIN;
     }
-
-    c->read->ready = 0;
 
     if (up->tunnel && ngx_http_h2ws_await_backend(up->tunnel)) {
         return NGX_AGAIN;
@@ -126,21 +127,6 @@ ngx_http_h2ws_upgrade_recv(ngx_connection_t *c, u_char *buf, size_t size)
 
     c->read->eof = 1;
     return 0;
-}
-
-/* Hands over `size` bytes, which may be none. Returns H2WS_AGAIN if the socket is now blocked. */
-static int
-ngx_http_h2ws_write_output(ngx_http_h2ws_upgrade_t *up, u_char *data, size_t size)
-{
-    ngx_connection_t *c = up->socket.connection;
-    int rc = up->in_head ? ngx_http_h2ws_write(up, data, size)
-                         : h2ws_upgrade_write(up->engine, data, size);
-
-    if (rc == H2WS_AGAIN) {
-        c->buffered |= NGX_HTTP_H2WS_BUFFERED;
-    }
-
-    return rc;
 }
 
 static ngx_flag_t
@@ -161,33 +147,62 @@ ngx_http_h2ws_is_blocked(ngx_http_h2ws_upgrade_t *up)
 
 /*
  * Bytes that wait are reported as sent only once they have left, as on TLS, where a caller must
- * come again with the same. A script that ends its request on success thus loses none.
+ * come again with the same. A script that ends its request on success thus loses none, and Nchan
+ * runs its send_timeout for just as long as they wait.
  */
+static ssize_t
+ngx_http_h2ws_write_output(ngx_http_h2ws_upgrade_t *up, u_char *buf, size_t size)
+{
+    ngx_connection_t *c = up->socket.connection;
+    size_t owed = ngx_min(up->owed, size);
+    int rc;
+
+    size = owed ? owed : size;
+    rc = up->in_head ? ngx_http_h2ws_write(up, buf, size)
+                     : h2ws_upgrade_write(up->engine, buf, size - owed);
+    up->owed -= owed;
+
+    if (rc == H2WS_CLOSED && up->tunnel && !up->in_head) {
+        return ngx_http_h2ws_discard(up->tunnel, size);
+    }
+
+    if (rc == H2WS_CLOSED) {
+        /* Lua words its error by this. */
+        ngx_set_socket_errno(NGX_EPIPE);
+        c->write->error = 1;
+        return NGX_ERROR;
+    }
+
+    if (rc == H2WS_AGAIN) {
+        c->buffered |= NGX_HTTP_H2WS_BUFFERED;
+    }
+
+    if (rc == H2WS_AGAIN && !up->in_head) {
+        up->owed += size;
+        return NGX_AGAIN;
+    }
+
+    return (ssize_t)size;
+}
+
+/* A count under `size` means that the socket is full: the proxy waits for an event then. */
 ssize_t
 ngx_http_h2ws_upgrade_send(ngx_connection_t *c, u_char *buf, size_t size)
 {
     ngx_http_h2ws_upgrade_t *up = ngx_http_h2ws_get_upgrade(c);
-    size_t owed = ngx_min(up->owed, size);
-    int rc;
+    size_t sent = 0;
+    ssize_t n;
 
     if (ngx_http_h2ws_is_blocked(up)) {
         return NGX_AGAIN;
     }
 
-    size = owed ? owed : ngx_min(size, NGX_HTTP_H2WS_PIECE);
-    rc = ngx_http_h2ws_write_output(up, buf, size - owed);
-    up->owed = rc == H2WS_AGAIN ? size : 0;
+    do {
+        n = ngx_http_h2ws_write_output(up, buf + sent, ngx_min(size - sent, NGX_HTTP_H2WS_PIECE));
+        sent += ngx_max(n, 0);
+    } while (n > 0 && sent < size);
 
-    if (rc == H2WS_CLOSED && up->tunnel) {
-        return ngx_http_h2ws_discard(up->tunnel, size);
-    }
-
-    if (rc == H2WS_CLOSED) {
-        c->write->error = 1;
-        return NGX_ERROR;
-    }
-
-    return rc == H2WS_OK ? (ssize_t)size : NGX_AGAIN;
+    return sent && n != NGX_ERROR ? (ssize_t)sent : n;
 }
 
 /* Copies the front of the chain, so that a frame's header and payload leave together. */
@@ -215,6 +230,7 @@ ngx_http_h2ws_upgrade_send_chain(ngx_connection_t *c, ngx_chain_t *in, off_t lim
     off_t rest = limit && !up->in_head ? limit : NGX_MAX_OFF_T_VALUE;
     u_char piece[NGX_HTTP_H2WS_PIECE];
     size_t size;
+    ssize_t n;
 
     /* The proxy has ended, and a client that is gone is not to be lingered on. */
     if (up->tunnel && in && in->buf->last_buf) {
@@ -223,13 +239,18 @@ ngx_http_h2ws_upgrade_send_chain(ngx_connection_t *c, ngx_chain_t *in, off_t lim
 
     while (!ngx_http_h2ws_is_blocked(up) &&
            (size = ngx_http_h2ws_gather(in, piece, ngx_min(rest, (off_t)sizeof(piece))))) {
-        if (ngx_http_h2ws_write_output(up, piece, size) == H2WS_CLOSED) {
-            c->write->error = 1;
+        n = ngx_http_h2ws_write_output(up, piece, size);
+
+        if (n == NGX_ERROR) {
             return NGX_CHAIN_ERROR;
         }
 
-        in = ngx_chain_update_sent(in, size);
-        rest -= size;
+        if (n == NGX_AGAIN) {
+            break;
+        }
+
+        in = ngx_chain_update_sent(in, n);
+        rest -= n;
     }
 
     return ngx_chain_update_sent(in, 0);

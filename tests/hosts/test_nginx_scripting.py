@@ -182,16 +182,23 @@ NCHAN = """
 EVENTS = [("accept", "text/event-stream")]
 
 
+def with_nchan(**options):
+    """Nchan makes nginx create the system's folder for bodies, and give it to the workers' user."""
+    root = os.geteuid() == 0
+    skip = pytest.mark.skipif(
+        not root and not os.path.isdir("/var/lib/nginx/body"),
+        reason="Nchan needs /var/lib/nginx/body: start the system's nginx once")
+    load = configure(nginx=dict(modules=["ngx_nchan_module"], main="user www-data;" * root,
+                                **options))
+    return lambda test: skip(load(test))
+
+
 def wait_subscribers(client, count):
     until(lambda: b"active subscribers: %d" % count in client.get("/pub?id=a").body,
           f"{count} subscribers")
 
 
-# Nchan makes nginx create the system's folder for bodies, and give it to the workers' user.
-@pytest.mark.skipif(os.geteuid() != 0 and not os.path.isdir("/var/lib/nginx/body"),
-                    reason="Nchan needs /var/lib/nginx/body: start the system's nginx once")
-@configure(nginx=dict(modules=["ngx_nchan_module"], config=NCHAN,
-                      main="user www-data;" if os.geteuid() == 0 else ""))
+@with_nchan(config=NCHAN)
 class TestNchan:
     @pytest.mark.parametrize("tls", [True, False], ids=["tls", "cleartext"])
     def test_every_kind_of_subscriber_gets_a_message(self, host, tls):

@@ -13,7 +13,8 @@ from .util import until
 class Nginx(Host):
     """`main` and `http` go into those contexts, and `listen` onto both listen directives.
 
-    `modules` are files to load first, by name in Debian's folder or by path.
+    `modules` are files to load first, by name in Debian's folder or by path. `switch` stands in
+    the place of "h2ws on;".
     """
 
     name = "nginx"
@@ -32,10 +33,11 @@ class Nginx(Host):
     FILE_SHRANK = r"pread\(\) read only \d+ of \d+ from "
 
     def __init__(self, *arguments, main="", http="", listen="", modules=(), processes=1,
-                 connections=1000, log_level="info", **options):
+                 connections=1000, log_level="info", switch="h2ws on;", **options):
         super().__init__(*arguments, **options)
         self.main, self.http, self.listen, self.modules = main, http, listen, modules
         self.processes, self.connections, self.log_level = processes, connections, log_level
+        self.switch = switch
 
     @functools.cached_property
     def version(self):
@@ -50,7 +52,7 @@ class Nginx(Host):
         modules = [name if "/" in name else f"{folder}/{name}.so" for name in self.modules]
         if self.module and not self.native:
             modules.append(self.module)
-        listen, switch = self.listen, "h2ws on;"
+        listen, switch = self.listen, self.switch
         if self.native:
             listen, switch = (listen, "http2 on;") if self.version >= (1, 25, 1) else \
                 (f"{listen} http2", "")
