@@ -4,6 +4,7 @@
 
 struct hw_websocket {
     h2ws_relay relay;
+    hw_log log; /* the relay's, which may speak when the stream has left the connection's table */
     hw_endpoint *endpoint;
     hw_ws_key key;
     bool alive, counted; /* in the connection's `websockets` */
@@ -179,6 +180,15 @@ set_counted(h2ws_stream *s, bool counted)
     hw_count(&s->conn->env, HW_WEBSOCKETS_OPEN, change);
 }
 
+static void *
+stream_user(const hw_log *log, uint32_t id)
+{
+    const h2ws_stream *s = (const h2ws_stream *)HW_OWNER(log, hw_websocket, log) - 1;
+
+    (void)id;
+    return s->life.handle == HW_HELD ? s->user : NULL;
+}
+
 void
 hw_websocket_open(h2ws_stream *s, const h2ws_field *fields, size_t count)
 {
@@ -188,7 +198,8 @@ hw_websocket_open(h2ws_stream *s, const h2ws_field *fields, size_t count)
         !s->ws->endpoint && hw_fields_find(fields, count, HW_TEXT("sec-websocket-extensions"));
 
     enter(s, HW_WS_OPEN);
-    hw_relay_open(&s->ws->relay, &c->log, s->id, c->server, extensions);
+    s->ws->log = (hw_log){.env = &c->env, .peer = c->log.peer, .stream_user = stream_user};
+    hw_relay_open(&s->ws->relay, &s->ws->log, s->id, c->server, extensions);
     set_counted(s, true);
     hw_count(&c->env, HW_WEBSOCKETS_TOTAL, 1);
     if (c->ending.write_closed) {

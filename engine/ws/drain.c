@@ -57,13 +57,14 @@ hw_drain_prolong(h2ws_relay *r, uint64_t now)
 {
     const hw_ws_way *way = HW_UP(r);
     bool in_message = way->stage == HW_WAY_INSIDE || (way->scanner.fragmented && !r->piped);
-    bool hindered = r->held_back || hw_rate_is_waiting(&r->rate) || (in_message && r->drain.heard);
+    bool hindered = r->held_back || r->let_go || hw_rate_is_waiting(&r->rate);
+    bool under_way = in_message && r->drain.heard;
 
     r->drain.heard = false;
     if (!r->drain.ends_at) {
         r->drain.ends_at = now + LONGEST_LISTENING;
     }
-    if (!hindered || now >= r->drain.ends_at) {
+    if (!(hindered || under_way) || now >= r->drain.ends_at) {
         stop_listening(r);
     }
     return r->drain.listening;

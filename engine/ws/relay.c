@@ -87,6 +87,7 @@ hw_relay_progress(h2ws_relay *r)
 {
     if (r->verdict != H2WS_RELAY_OPEN) {
         r->active_at = hw_now(r->log->env);
+        r->let_go = false;
     }
 }
 
@@ -180,6 +181,12 @@ hw_relay_owe_close(hw_ws_way *way, unsigned code)
 }
 
 void
+hw_relay_seal(h2ws_relay *r, h2ws_way way)
+{
+    r->ways[way].stage = HW_WAY_CLOSED;
+}
+
+void
 hw_relay_cut(h2ws_relay *r, hw_reason reason, unsigned code)
 {
     note_closer(r, HW_BY_RELAY, code);
@@ -243,6 +250,11 @@ h2ws_relay_hold(h2ws_relay *r, bool held_back)
 {
     if (held_back != r->held_back && r->rules.rate && r->rules.rate_closes) {
         hw_rate_fill(&r->rate, &r->rules, hw_now(r->log->env), r->held_back);
+    }
+    /* What the client had to keep takes a while to come. */
+    if (r->held_back && !held_back) {
+        hw_keepalive_extend(&r->keepalive, r->log->env);
+        r->let_go = true;
     }
     r->held_back = held_back;
 }
@@ -345,7 +357,8 @@ expire_close(h2ws_relay *r, uint64_t now)
 {
     bool closing = r->verdict == H2WS_RELAY_CLOSING;
     bool untold = closing && HW_DOWN(r)->stage != HW_WAY_CLOSED;
-    bool goes_on = untold && !r->cut && hw_rate_is_waiting(&r->rate);
+    bool slowed = hw_rate_is_waiting(&r->rate) || (r->let_go && r->rate.exceeded);
+    bool goes_on = closing && slowed && !r->cut && !HW_DOWN(r)->ended;
 
     /* A client that has not been told of a drain is listened to after the end. */
     if (r->drain.listening && !untold) {

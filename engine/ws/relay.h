@@ -65,6 +65,7 @@ struct h2ws_relay {
     bool piped; /* a way has become a pipe: no frame is added, and no Close ends it */
     bool cut;   /* the relay itself has decided to end the socket */
     bool client_deaf, client_ended_first, held_back, end_sent;
+    bool let_go;    /* the client has stopped being held back since `active_at` */
     uint8_t reason; /* a hw_reason, if the relay is the `closer` */
 };
 
@@ -86,6 +87,9 @@ bool hw_relay_client_is_done(const h2ws_relay *r);
 
 /* Whether the backend's further bytes go nowhere. */
 bool hw_relay_drops_output(const h2ws_relay *r);
+
+/* The transport can take no frame of the relay's own for this way any more. */
+void hw_relay_seal(h2ws_relay *r, h2ws_way way);
 
 /* Completes a transport's summary. `timed_out` says that a timer of the host began the end. */
 void hw_relay_explain(const h2ws_relay *r, bool timed_out, hw_summary *summary);

@@ -16,12 +16,13 @@ struct h2ws_upgrade {
     struct {
         uint64_t delivered;
         size_t queued;
-        bool behind; /* the client had yet to take some output */
-    } sample;        /* of the socket, when a timer last looked at it */
+        bool blocked;
+    } sample; /* of the socket, when a timer last looked at it */
     uint32_t send_timeout;
     h2ws_cause cause; /* the first that the transport or the host gave */
     bool blocked;     /* `send` has kept some bytes */
     bool client_ended;
+    bool client_left_first; /* before anything else had begun to end the socket */
 };
 
 h2ws_upgrade *
@@ -98,6 +99,7 @@ h2ws_upgrade_tell(h2ws_upgrade *u, h2ws_relay_news news)
     if (news == H2WS_CLIENT_ENDED || news == H2WS_CLIENT_LOST) {
         note_cause(u, H2WS_CAUSE_CONNECTION_LOST);
         u->client_ended = true;
+        u->client_left_first |= u->relay.verdict == H2WS_RELAY_OPEN && !u->relay.closer;
     }
     if (news != H2WS_CLIENT_ENDED) {
         h2ws_relay_tell(&u->relay, news);
@@ -113,7 +115,7 @@ keep(h2ws_upgrade *u, h2ws_way way, const uint8_t *data, size_t size)
     if (size && !hw_buffer_append(&u->env, &u->waiting[way], data, size)) {
         hw_log_error(&u->log, 0, "out of memory");
         /* Nothing may follow the hole, not even a Close. */
-        u->relay.ways[way].stage = HW_WAY_CLOSED;
+        hw_relay_seal(&u->relay, way);
         h2ws_upgrade_quit(u, H2WS_CAUSE_HOST_RESET);
     }
 }
@@ -241,6 +243,10 @@ h2ws_upgrade_peek(h2ws_upgrade *u, const uint8_t **data)
     if (!hw_buffer_size(waiting)) {
         /* A host may close both sockets at this end, so the client's output has to be out. */
         bool ends = r->verdict >= H2WS_RELAY_ENDED && h2ws_relay_backend_ends(r);
+
+        if (u->client_ended) {
+            hw_relay_seal(r, H2WS_TO_BACKEND);
+        }
         return ends || u->client_ended ? H2WS_END : H2WS_AGAIN;
     }
 
@@ -268,12 +274,16 @@ static bool
 is_catching_up(h2ws_upgrade *u)
 {
     size_t queued = u->socket->queued ? u->socket->queued(u->env.user) : 0;
-    bool moved = queued != u->sample.queued || u->relay.delivered != u->sample.delivered;
-    bool was_behind = u->sample.behind;
+    uint64_t written = u->relay.delivered - u->sample.delivered;
+    bool was_behind = u->sample.queued || u->sample.blocked;
+
+    /* The socket of a dead client takes output too, until it is full. Then any change is life. */
+    bool moved = u->blocked || u->sample.blocked ? written || queued != u->sample.queued
+                                                 : queued < u->sample.queued + written;
 
     u->sample.delivered = u->relay.delivered;
     u->sample.queued = queued;
-    u->sample.behind = queued || u->blocked;
+    u->sample.blocked = u->blocked;
     return was_behind && moved;
 }
 
@@ -364,5 +374,9 @@ h2ws_upgrade_variable(const h2ws_upgrade *u, unsigned index, char text[H2WS_VARI
     summary.bytes_in = u->received;
     summary.bytes_out = u->relay.given;
     hw_relay_explain(&u->relay, false, &summary);
+    if (u->client_left_first) {
+        summary.reason = H2WS_CAUSE_CONNECTION_LOST;
+        summary.by = HW_BY_PEER;
+    }
     return hw_summary_variable(&summary, index, text);
 }

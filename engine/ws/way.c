@@ -255,7 +255,7 @@ h2ws_relay_pass(h2ws_relay *r, h2ws_way which, const void *data, size_t size, h2
 
     if (size && which == H2WS_TO_BACKEND) {
         hear_client(r);
-    } else if (size && way->stage != HW_WAY_CLOSED) {
+    } else if (size && way->stage != HW_WAY_CLOSED && r->verdict < H2WS_RELAY_ENDING) {
         hw_relay_progress(r);
     }
 
