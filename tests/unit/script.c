@@ -495,6 +495,7 @@ script_finish(void)
     if (script.conn) {
         h2ws_conn_free(script.conn);
     }
+    h2ws_upgrade_free(script.upgrade);
     assert_int_equal(script.memory, 0);
 
     h2ws_metrics counters = {{0}};

@@ -48,6 +48,16 @@ TEST_ONCE(a_slow_backend_is_kept_while_its_socket_empties)
     same_text(outcome(100, 2, true), "CLOSED after 5000");
 }
 
+TEST_ONCE(a_backend_is_not_blamed_while_its_bytes_wait_for_the_rate)
+{
+    start_lingering();
+    for (int i = 0; i < 100; i++) {
+        h2ws_linger_excuse(&linger, now = h2ws_linger_deadline(&linger));
+        equal(h2ws_linger_check(&linger, now, 0, 0, false), H2WS_AGAIN);
+    }
+    same_text(outcome(0, 0, false), "CLOSED after 5000");
+}
+
 TEST_ONCE(discarding_pauses_after_each_64_kib)
 {
     start_lingering();

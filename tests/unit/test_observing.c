@@ -153,6 +153,129 @@ TEST(variables_tell_a_drain_from_a_backend_that_left)
     ended("ws_no_close", "client");
 }
 
+TEST(variables_name_the_rule_that_closed_a_websocket)
+{
+    server();
+    tunnel_under(1, .rate = 1, .rate_closes = true);
+    feed("DATA:1 (TEXT) (TEXT); DATA:1 END_STREAM (CLOSE 1008)");
+    output();
+    same_text(variables(1), "stream_id=1 end_reason=ws_too_fast ended_by=server ws_close_code=1008 "
+                            "ws_messages_in=1 ws_messages_out=0 ws_bytes_in=20 ws_bytes_out=4");
+    logged(WARN, "is closed");
+
+    server();
+    tunnel_under(1, .drain = 1, .drain_code = H2WS_ABRUPT);
+    h2ws_conn_shutdown(script.conn, true);
+    elapse(1);
+    output();
+    feed("RST_STREAM:1 CANCEL");
+    same_text(variables(1), "stream_id=1 end_reason=ws_drain ended_by=server ws_close_code=1006 "
+                            "ws_messages_in=0 ws_messages_out=0 ws_bytes_in=0 ws_bytes_out=0");
+}
+
+TEST(variables_tell_the_hosts_timeout_from_a_backend_that_left)
+{
+    const char *rows[] = {"PING #8", "DATA:1 (CLOSE 1000)"};
+
+    EACH (before, rows) {
+        server();
+        tunnel(1);
+        feed("%s", before);
+        h2ws_stream_note_timeout(stream(1));
+        end_body(1);
+        output();
+        h2ws_conn_lost(script.conn);
+        ended("timeout", "server");
+    }
+}
+
+TEST(a_client_that_leaves_behind_the_end_has_ended_nothing)
+{
+    const char *rows[] = {"RST_STREAM:1 CANCEL", "PING #8"};
+
+    EACH (after, rows) {
+        server();
+        tunnel(1);
+        end_body(1);
+        sends("DATA:1 END_STREAM");
+        feed("%s", after);
+        h2ws_conn_lost(script.conn);
+        ended("ws_no_close", "backend");
+        equal(info(1, CLOSE_CODE), 0);
+    }
+}
+
+static sheet stream_lines;
+
+/* The script's record of a stream starts with its id. */
+static void
+log_stream(void *user, h2ws_log_level level, const char *line)
+{
+    sheet_print(&stream_lines, "%u %d %s\n", *(const uint32_t *)user, level, line);
+}
+
+static void
+server_with_stream_log(void)
+{
+    server();
+    script.system.log_stream = log_stream;
+    sheet_clear(&stream_lines);
+}
+
+#define stream_logged(id, level, line)                                                             \
+    (same_text((const char *)stream_lines.data, text("%u %d %s\n", id, H2WS_LOG_##level, line)),   \
+     sheet_clear(&stream_lines))
+
+TEST(a_line_about_a_held_stream_goes_to_that_streams_log)
+{
+    server_with_stream_log();
+    script.system.log = NULL;
+    tunnel_under(1, .max_message = 1);
+    tunnel_under(3, .max_message = 2);
+    feed("DATA:3 (TEXT 'long')");
+    stream_logged(3, WARN, "client sent a WebSocket message over 2 bytes on stream 3");
+    feed("DATA:1 (TEXT 'long')");
+    stream_logged(1, WARN, "client sent a WebSocket message over 1 bytes on stream 1");
+
+    server_with_stream_log();
+    get(1);
+    feed("WINDOW_UPDATE:1 0");
+    equal(occurrences((const char *)stream_lines.data, " on stream 1\n"), 1);
+    logged_nothing();
+}
+
+TEST(a_websockets_line_goes_to_its_log_after_the_stream_has_closed)
+{
+    server_with_stream_log();
+    tunnel_under(1, .rate = 1);
+    feed("DATA:1 (TEXT 'a') (TEXT 'b'); RST_STREAM:1 CANCEL");
+    reads(1, "(TEXT 'a') AGAIN");
+    stream_logged(1, WARN,
+                  "client sent more WebSocket messages than 1 in 1000 ms with a burst of 1, and is "
+                  "slowed down on stream 1");
+    logged_nothing();
+}
+
+TEST_ONCE(other_lines_go_to_the_connections_log)
+{
+    server_with_stream_log();
+    tunnel(1);
+    tunnel(3);
+    h2ws_stream_set_user(stream(1), NULL);
+    feed("DATA:1 (OP3)");
+    logged(INFO, "plain pipe on stream 1");
+    adopt(1);
+    write_body(3, "(CLOSE)");
+    release(3);
+    feed("DATA:3 (OP3)");
+    logged(INFO, "plain pipe on stream 3");
+    feed("HEADERS:5 " POST "; WINDOW_UPDATE:5 0");
+    logged(INFO, "on stream 5");
+    feed("PING #7");
+    logged(INFO, "PING");
+    equal(stream_lines.size, 0);
+}
+
 TEST(variables_count_a_websockets_messages_and_bytes)
 {
     server();

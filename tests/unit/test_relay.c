@@ -165,6 +165,8 @@ TEST_ONCE(a_client_that_is_held_back_is_not_blamed_for_its_silence)
     down("", "(PING 'h2ws')");
     wait_for_deadline(SECOND, true);
     verdict_is(OPEN);
+    script.now += SECOND - 1;
+    h2ws_relay_hold(relay, false);
     wait_for_deadline(SECOND, false);
     verdict_is(TIMED_OUT);
     logged(INFO, "client did not answer a WebSocket Ping within 1000 ms");

@@ -50,6 +50,14 @@ script_tunnel(uint32_t id)
     sends("HEADERS:%u " OK, id);
 }
 
+void
+script_tunnel_under(uint32_t id, h2ws_rules rules)
+{
+    ask(id);
+    equal(h2ws_stream_answer(stream(id), 101, FIELDS(upgrade_fields(id)), 0, &rules), H2WS_OK);
+    sends("HEADERS:%u " OK, id);
+}
+
 TEST(extended_connect_reads_as_an_http_1_upgrade)
 {
     server();

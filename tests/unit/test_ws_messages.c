@@ -394,3 +394,38 @@ TEST(a_websocket_that_was_ended_before_it_opened_sends_nothing_more)
     elapse(5 * SECOND);
     sends("RST_STREAM:1 NO_ERROR");
 }
+
+static void
+drain_with(unsigned code)
+{
+    equal(h2ws_stream_set(stream(1), H2WS_OPT_DRAIN, 1), H2WS_OK);
+    equal(h2ws_stream_set(stream(1), H2WS_OPT_DRAIN_CODE, code), H2WS_OK);
+    h2ws_conn_shutdown(script.conn, true);
+    output();
+    elapse(1);
+}
+
+TEST(a_drained_endpoint_receives_until_the_peers_close)
+{
+    EACH_ROLE {
+        open_socket(role);
+        drain_with(4000);
+        sends("DATA:1 (CLOSE 4000)");
+        equal(send_frame(H2WS_TEXT, "'late'", true), H2WS_CLOSED);
+        feed("DATA:1 (TEXT 'crossed') (CLOSE 4000)");
+        receives("TEXT 'crossed'; CLOSE 4000; END");
+        sends("DATA:1 END_STREAM");
+    }
+}
+
+TEST(an_abrupt_drain_shows_an_endpoint_no_close)
+{
+    EACH_ROLE {
+        open_socket(role);
+        feed("DATA:1 (TEXT 'before')");
+        drain_with(H2WS_ABRUPT);
+        sends("DATA:1 END_STREAM");
+        receives("TEXT 'before'; CLOSED");
+        equal(send_frame(H2WS_TEXT, "'late'", true), H2WS_CLOSED);
+    }
+}

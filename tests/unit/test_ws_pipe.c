@@ -150,13 +150,31 @@ TEST(a_half_closed_pipe_ends_after_five_silent_seconds)
     reads(1, "END");
 }
 
-TEST(a_drain_ends_a_pipe_and_adds_nothing)
+TEST(a_drain_ends_a_pipe_and_still_passes_what_crosses_the_end)
 {
-    server_with(H2WS_OPT_DRAIN, SECOND);
+    server_with(H2WS_OPT_DRAIN, 1);
     open_pipe();
     h2ws_conn_shutdown(script.conn, true);
     sends(WARNING);
-    elapse(SECOND);
+    elapse(1);
     sends("DATA:1 END_STREAM");
+    elapse(SECOND - 1);
+    feed("DATA:1 'crossed'");
+    reads(1, "'crossed' AGAIN");
+    pull_events();
+    elapse(1);
+    events("READABLE:1");
     reads(1, "CLOSED");
+    equal(info(1, CLOSE_CODE), H2WS_ABRUPT);
+}
+
+TEST(a_drained_pipe_ends_at_once_with_its_client)
+{
+    server_with(H2WS_OPT_DRAIN, 1);
+    open_pipe();
+    h2ws_conn_shutdown(script.conn, true);
+    elapse(1);
+    sends(WARNING "; DATA:1 END_STREAM");
+    feed("DATA:1 END_STREAM 'last'");
+    reads(1, "'last' END");
 }

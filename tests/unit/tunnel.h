@@ -12,6 +12,10 @@ const char *upgrade_fields(uint32_t id);
 void script_tunnel(uint32_t id);
 #define tunnel(id) HERE(script_tunnel(id))
 
+/* The same under these members of h2ws_rules. */
+void script_tunnel_under(uint32_t id, h2ws_rules rules);
+#define tunnel_under(id, ...) HERE(script_tunnel_under(id, (h2ws_rules){__VA_ARGS__}))
+
 /* Frames that break RFC 6455 and can still be followed, as rows of a table. #1 is the byte 126. */
 #define ODD_FRAMES                                                                                 \
     "(TEXT MISMASK 'x')", "(BINARY RSV1 RSV2 RSV3 'x')", "(PING RSV2)", "<82> #1 <0001ff>",        \
