@@ -85,9 +85,9 @@ H2WS_API void h2ws_upgrade_consume(h2ws_upgrade *upgrade, size_t size);
 H2WS_API int h2ws_upgrade_write(h2ws_upgrade *upgrade, const void *data, size_t size);
 
 /*
- * H2WS_CLIENT_ENDED when reading meets the end, H2WS_CLIENT_LOST when it fails, H2WS_BACKEND_ENDED
- * and H2WS_DRAINING. A client that ends without a Close may still be written to, for as long as
- * the host likes.
+ * H2WS_CLIENT_ENDED when reading meets the end, H2WS_CLIENT_LOST when it fails, H2WS_CLIENT_DEAF
+ * for one that has gone with input unread, H2WS_BACKEND_ENDED and H2WS_DRAINING. A client that ends
+ * without a Close may still be written to, for as long as the host likes.
  */
 H2WS_API void h2ws_upgrade_tell(h2ws_upgrade *upgrade, h2ws_relay_news news);
 

@@ -101,6 +101,9 @@ h2ws_upgrade_tell(h2ws_upgrade *u, h2ws_relay_news news)
         u->client_ended = true;
         u->client_left_first |= u->relay.verdict == H2WS_RELAY_OPEN && !u->relay.closer;
     }
+    if (news == H2WS_CLIENT_DEAF) {
+        note_cause(u, H2WS_CAUSE_CONNECTION_LOST);
+    }
     if (news != H2WS_CLIENT_ENDED) {
         h2ws_relay_tell(&u->relay, news);
     }
