@@ -194,16 +194,19 @@ typedef struct {
     apr_port_t port;
 } h2a_address;
 
-/* Whom a line about a request names. It outlasts the request, if `path` does. */
+/* Whom a line names. It outlasts a request, if `path` does. */
 typedef struct {
     const conn_rec *c;
     const server_rec *server;
     h2a_address client; /* after mod_remoteip */
-    const char *path;
+    bool is_proxy;      /* `client` is only a trusted proxy, and the real one is not known */
+    const char *path;   /* NULL for a connection */
 } h2a_subject;
 
 h2a_subject h2a_log_subject(const request_rec *r, const conn_rec *c, const char *path);
-/* The same for a line about a request. Its path follows the text, without the query. */
+/* remoteip.c, from the thread that has `c`: the same for a connection without a request. */
+h2a_subject h2a_remoteip_subject(conn_rec *c, server_rec *s);
+/* h2a_log() for a line about a client. The path follows the text, without the query. */
 void h2a_log_about(const char *file, int line, int module_index, int level, apr_status_t status,
                    const h2a_subject *subject, const char *format, ...)
     __attribute__((format(printf, 7, 8)));

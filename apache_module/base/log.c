@@ -94,9 +94,10 @@ write_entry(entry_t *entry, apr_pool_t *p)
 
 /* NULL if the line is not to be logged. */
 static entry_t *
-create_entry(entry_t mark, const conn_rec *c, const char *path, const char *format,
-             va_list arguments)
+create_entry(entry_t mark, const h2a_subject *subject, const char *format, va_list arguments)
 {
+    const conn_rec *c = subject->c;
+    const char *path = subject->path;
     char text[MAX_STRING_LEN];
     apr_size_t size;
     entry_t *entry;
@@ -106,6 +107,9 @@ create_entry(entry_t mark, const conn_rec *c, const char *path, const char *form
         return NULL;
     }
     size = apr_vsnprintf(text, sizeof(text), format, arguments);
+    if (subject->is_proxy) {
+        size += apr_snprintf(text + size, sizeof(text) - size, ", proxy: %s", subject->client.ip);
+    }
     if (path) {
         size += apr_snprintf(text + size, sizeof(text) - size, ", path: %.*s",
                              (int)strcspn(path, "?"), path);
@@ -114,7 +118,8 @@ create_entry(entry_t mark, const conn_rec *c, const char *path, const char *form
     *entry = mark;
     entry->size = sizeof(*entry) + size + 1;
     memcpy(entry->text, text, size + 1);
-    if (c) {
+    /* httpd would put a proxy's address where tools that ban one look for it. */
+    if (c && !subject->is_proxy) {
         entry->has_connection = true;
         copy_address(&entry->client, c->client_ip, c->client_addr);
         copy_address(&entry->local, c->local_ip, c->local_addr);
@@ -148,7 +153,7 @@ h2a_log(const char *file, int line, int module_index, int level, apr_status_t st
     entry_t *entry;
 
     va_start(arguments, format);
-    entry = create_entry(mark, c, NULL, format, arguments);
+    entry = create_entry(mark, &(h2a_subject){.c = c}, format, arguments);
     va_end(arguments);
     if (entry) {
         submit(entry);
@@ -170,10 +175,9 @@ h2a_log_path(const request_rec *r)
 h2a_subject
 h2a_log_subject(const request_rec *r, const conn_rec *c, const char *path)
 {
-    h2a_subject subject = {.c = c, .server = r ? r->server : NULL, .path = path};
+    h2a_subject subject = {.c = c, .server = r->server, .path = path};
 
-    copy_address(&subject.client, r ? r->useragent_ip : c->client_ip,
-                 r ? r->useragent_addr : c->client_addr);
+    copy_address(&subject.client, r->useragent_ip, r->useragent_addr);
     return subject;
 }
 
@@ -186,7 +190,7 @@ h2a_log_about(const char *file, int line, int module_index, int level, apr_statu
     entry_t *entry;
 
     va_start(arguments, format);
-    entry = create_entry(mark, subject->c, subject->path, format, arguments);
+    entry = create_entry(mark, subject, format, arguments);
     va_end(arguments);
     if (entry) {
         entry->has_request = true;

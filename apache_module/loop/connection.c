@@ -16,8 +16,7 @@ log_line(void *user, h2ws_log_level level, const char *line)
 {
     const h2a_connection *connection = user;
 
-    h2a_log(APLOG_MARK, h2a_log_level(level), 0, connection->link->c, connection->server, "%s",
-            line);
+    h2a_log_about(APLOG_MARK, h2a_log_level(level), 0, connection->link->subject, "%s", line);
 }
 
 static int

@@ -263,6 +263,7 @@ arrive(h2a_job *job)
         ap_abort_on_oom();
     }
     h2a_relay_start(&socket->relay, socket, run);
+    socket->client->subject = &socket->subject;
     h2a_link_start(socket->client, socket, run);
 }
 

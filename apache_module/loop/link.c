@@ -220,6 +220,12 @@ h2a_link_is_hung_up(const h2a_link *link)
     return poll(&(struct pollfd){.fd = link->fd, .events = POLLRDHUP}, 1, 0) == 1;
 }
 
+static const char *
+role(const h2a_link *link)
+{
+    return link->is_backend ? "backend" : "client";
+}
+
 static bool
 is_late(h2a_link *link)
 {
@@ -242,8 +248,9 @@ h2a_link_send(h2a_link *link, const void *data, apr_size_t size)
         put(link, data, size);
     }
     if (is_late(link)) {
-        if (link->c && link->unsent.size) {
-            h2a_log(APLOG_MARK, APLOG_INFO, APR_TIMEUP, link->c, NULL, "the peer stopped reading");
+        if (!link->linger.started) {
+            h2a_log_about(APLOG_MARK, APLOG_INFO, APR_TIMEUP, link->subject,
+                          "the %s stopped reading", role(link));
             link->timed_out = true;
         }
         link->ended = link->broken = true;
@@ -272,8 +279,8 @@ put_replies(h2a_link *link)
 
     encoded.size = 0;
     if (result == H2WS_INVALID) {
-        h2a_log(APLOG_MARK, APLOG_INFO, 0, link->c, NULL,
-                "the peer left the answers to a flood of TLS messages unread");
+        h2a_log_about(APLOG_MARK, APLOG_INFO, 0, link->subject,
+                      "the %s left the answers to a flood of TLS messages unread", role(link));
         link->ended = true;
     }
     link->broken |= result == H2WS_INVALID || result == H2WS_CLOSED;
@@ -351,7 +358,7 @@ h2a_link_wait(h2a_link *link, apr_int16_t events, uint64_t deadline)
         deadline = H2A_MIN(deadline, link->deadline);
     }
     if ((rv = h2a_loop_watch(&link->watch, events, deadline)) != APR_SUCCESS) {
-        h2a_log(APLOG_MARK, APLOG_ERR, rv, link->c, NULL, "cannot poll a socket");
+        h2a_log_about(APLOG_MARK, APLOG_ERR, rv, link->subject, "cannot poll a socket");
         link->ended = link->broken = true;
         h2a_loop_defer(&link->watch.job);
     }

@@ -55,6 +55,7 @@ void h2a_loop_forget(h2a_watch *watch);
 struct h2a_link {
     h2a_watch watch;
     void *owner;
+    const h2a_subject *subject; /* for the log; set it before the start */
     void (*closed)(void *data); /* optional, and called on any thread */
     void *closed_data;
 
@@ -73,7 +74,7 @@ struct h2a_link {
     bool timed_out;     /* because the peer stopped reading */
     bool half_close;    /* of a backend: an end is passed on, and the other way stays open */
     bool may_be_silent; /* of a backend: the timeout is only for a side that does not read */
-    bool closing, shut;
+    bool is_backend, closing, shut;
 };
 
 #define H2A_LINK_OWNER(run_job) (H2A_OWNER(run_job, h2a_link, watch.job)->owner)
@@ -108,14 +109,13 @@ void h2a_link_hooks(void);
 /* The engine on a link, in either role. */
 typedef struct {
     h2a_link *link;
-    const server_rec *server; /* for the log */
-    h2ws_conn *engine;        /* NULL once its part is over */
+    h2ws_conn *engine; /* NULL once its part is over */
     h2ws_driver driver;
     h2a_phase phase;
     bool has_more; /* output that has to wait for the next turn */
 } h2a_connection;
 
-/* Set the first two members, and the driver's `handle` and `fill`. It is the engine's `user`. */
+/* Set the link, and the driver's `handle` and `fill`. It is the engine's `user`. */
 void h2a_connection_start(h2a_connection *connection, h2ws_role role);
 /* An h2ws_system's `now`. */
 uint64_t h2a_now(void *user);
@@ -202,8 +202,6 @@ void h2a_stream_update(h2a_stream *stream);
 /* Answers 503 to the requests that have waited too long for a worker, and sets `queue_due`. */
 void h2a_streams_expire(h2a_session *session);
 
-/* Whom a line about the stream names. */
-h2a_subject h2a_stream_subject(const h2a_stream *stream);
 /* An h2ws_system's `log_stream`. */
 void h2a_stream_log(void *stream, h2ws_log_level level, const char *line);
 

@@ -108,5 +108,7 @@ void
 h2a_relay_start(h2a_relay *relay, void *owner, void (*run)(h2a_job *))
 {
     relay->silent_since = h2a_loop.now;
+    relay->backend->subject = relay->subject;
+    relay->backend->is_backend = true;
     h2a_link_start(relay->backend, owner, run);
 }

@@ -69,7 +69,7 @@ accepts_trailers(const h2ws_head *head)
 static void
 respond(h2a_stream *stream, const h2a_head *head, const h2a_ending *ending)
 {
-    const h2a_subject subject = h2a_stream_subject(stream);
+    const h2a_subject subject = h2a_task_subject(&stream->task);
     const h2ws_field *fields = (h2ws_field *)head->fields->elts;
     const bool trailers = ending->known || accepts_trailers(stream->task.head);
     const bool upgrade = head->status == HTTP_SWITCHING_PROTOCOLS;
@@ -194,7 +194,7 @@ h2a_response_fill(void *user, const h2ws_gap *gap)
     if (filled == 0 && rv == APR_EAGAIN) {
         h2ws_stream_pause(stream->handle, true);
     } else if (filled == 0) {
-        const h2a_subject subject = h2a_stream_subject(stream);
+        const h2a_subject subject = h2a_task_subject(&stream->task);
 
         h2a_log_about(APLOG_MARK, APLOG_ERR, rv, &subject, "cannot read the response's file");
     }

@@ -117,7 +117,7 @@ h2a_session_open(conn_rec *c, h2ws_error refusal, h2ws_text first_line)
     }
     setsockopt(link->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){UNSENT_IN_SOCKET}, sizeof(int));
     *session = (h2a_session){
-        .connection = {link, s, .driver = {.handle = handle_event, .fill = h2a_response_fill}},
+        .connection = {link, .driver = {.handle = handle_event, .fill = h2a_response_fill}},
         .first_line = first_line,
         .queue_due = H2WS_NEVER,
         .stream_timeout = h2a_config_timeout(s, s->lookup_defaults),
@@ -126,6 +126,7 @@ h2a_session_open(conn_rec *c, h2ws_error refusal, h2ws_text first_line)
     h2a_client_init(&session->client, c, link->fd);
     link->timeout = apr_time_as_msec(s->timeout);
     link->owner = session;
+    link->subject = &session->client.subject;
     link->watch.job.run = arrive;
     h2a_detach_client(c, &link->watch.job);
 }

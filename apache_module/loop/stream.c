@@ -45,24 +45,10 @@ h2a_stream_open(h2a_session *session, h2ws_stream *handle, const h2ws_head *head
     h2a_unlock();
 }
 
-h2a_subject
-h2a_stream_subject(const h2a_stream *stream)
-{
-    const h2a_task *task = &stream->task;
-    h2a_subject subject;
-
-    if (atomic_load_explicit(&task->has_subject, memory_order_acquire)) {
-        return task->subject;
-    }
-    subject = h2a_log_subject(NULL, task->client->c, task->head->path.data);
-    subject.server = task->client->server;
-    return subject;
-}
-
 void
 h2a_stream_log(void *stream, h2ws_log_level level, const char *line)
 {
-    const h2a_subject subject = h2a_stream_subject(stream);
+    const h2a_subject subject = h2a_task_subject(&((h2a_stream *)stream)->task);
 
     h2a_log_about(APLOG_MARK, h2a_log_level(level), 0, &subject, "%s", line);
 }
@@ -301,8 +287,9 @@ h2a_streams_expire(h2a_session *session)
         h2a_response_overrule(stream, HTTP_SERVICE_UNAVAILABLE);
     }
     if (count) {
-        h2a_log(APLOG_MARK, APLOG_ERR, 0, session->client.c, session->client.server,
-                "sent 503 to %d requests that found no worker within %d ms: raise H2MaxWorkers",
-                count, session->stream_timeout);
+        h2a_log_about(
+            APLOG_MARK, APLOG_ERR, 0, &session->client.subject,
+            "sent 503 to %d requests that found no worker within %d ms: raise H2MaxWorkers", count,
+            session->stream_timeout);
     }
 }

@@ -5,6 +5,7 @@ void
 h2a_client_init(h2a_client *client, conn_rec *c, int fd)
 {
     *client = (h2a_client){.c = c, .server = h2a_conn_get(c)->server, .references = 1};
+    client->subject = h2a_remoteip_subject(c, client->server);
     h2a_jobs_init(&client->share.waiting);
     h2a_master_init(&client->master, c, fd);
 }
@@ -34,6 +35,19 @@ h2a_task_release(h2a_task *task)
         free(task->shared.input.memory);
         free(task);
     }
+}
+
+h2a_subject
+h2a_task_subject(const h2a_task *task)
+{
+    h2a_subject subject;
+
+    if (atomic_load_explicit(&task->has_subject, memory_order_acquire)) {
+        return task->subject;
+    }
+    subject = task->client->subject;
+    subject.path = task->head->path.data;
+    return subject;
 }
 
 static void

@@ -6,7 +6,17 @@
 int
 h2a_refuse(request_rec *r, int status, const char *reason)
 {
-    H2A_LOG_REQUEST(APLOG_INFO, 0, r, "request failed: %s", reason);
+    const h2a_task *task = h2a_task_get(r->connection);
+
+    /* mod_remoteip does not see a request that fails by its head. */
+    if (task && !task->has_subject) {
+        h2a_subject subject = h2a_task_subject(task);
+
+        subject.server = r->server;
+        h2a_log_about(APLOG_MARK, APLOG_INFO, 0, &subject, "request failed: %s", reason);
+    } else {
+        H2A_LOG_REQUEST(APLOG_INFO, 0, r, "request failed: %s", reason);
+    }
     return status;
 }
 

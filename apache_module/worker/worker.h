@@ -64,6 +64,7 @@ void h2a_worker_bind(conn_rec *c);
 typedef struct {
     conn_rec *c;
     server_rec *server;
+    h2a_subject subject;
     unsigned id;
     atomic_int references;
     h2a_share share;
@@ -76,6 +77,8 @@ void h2a_client_release(h2a_client *client);
 /* Has a worker log the request and destroy its pool, where other modules' code may block. */
 void h2a_task_retire(h2a_task *task, h2a_lane lane);
 void h2a_task_release(h2a_task *task);
+/* From any thread: whom a line about the task names. */
+h2a_subject h2a_task_subject(const h2a_task *task);
 
 /* ---- task.c ---- */
 

@@ -2,6 +2,7 @@
 #ifndef NGX_HTTP_H2WS_CONNECTION_H
 #define NGX_HTTP_H2WS_CONNECTION_H
 
+#include "connection/ngx_http_h2ws_log.h"
 #include "connection/ngx_http_h2ws_socket.h"
 
 /* The least output that is gathered for one write: all that an urgent frame waits for. */

@@ -84,7 +84,8 @@ ngx_http_h2ws_create_fake(ngx_http_h2ws_connection_t *h2c)
     s->log = *c->log;
     s->log.data = &s->log_ctx;
     s->log.action = "reading client request headers";
-    s->log_ctx.connection = fc;
+    s->log_ctx = *(ngx_http_h2ws_log_ctx_t *)c->log->data;
+    s->log_ctx.http.connection = fc;
 
     /* nginx leaves events that are active alone, and would add any others to epoll. */
     s->read.active = 1;

@@ -271,5 +271,6 @@ ngx_http_h2ws_run_request(ngx_http_request_t *r, const h2ws_head *head)
         return;
     }
 
+    ngx_http_h2ws_release_log(r->connection->log);
     ngx_http_process_request(r);
 }

@@ -11,7 +11,7 @@ typedef struct {
     ngx_event_t read;
     ngx_event_t write;
     ngx_log_t log;
-    ngx_http_log_ctx_t log_ctx;
+    ngx_http_h2ws_log_ctx_t log_ctx;
 
     ngx_http_h2ws_connection_t *connection;
     ngx_http_request_t *request;

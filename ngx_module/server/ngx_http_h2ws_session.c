@@ -4,6 +4,7 @@
 typedef struct {
     ngx_http_h2ws_connection_t h2c; /* first, so that the engine's `user` is both */
     ngx_http_connection_t *http_connection;
+    ngx_http_h2ws_log_ctx_t log_ctx;
 } ngx_http_h2ws_session_t;
 
 static void
@@ -118,6 +119,7 @@ ngx_http_h2ws_serve(ngx_connection_t *c)
             .h2c.clcf = ngx_http_get_module_loc_conf(hc->conf_ctx, ngx_http_core_module),
             .http_connection = hc,
         };
+        ngx_http_h2ws_init_log(c, &session->log_ctx, hc->conf_ctx->loc_conf);
     }
 
     if (session == NULL || ngx_http_h2ws_init_connection(&session->h2c, c) != NGX_OK) {
