@@ -81,7 +81,10 @@ h2a_relay_take_turn(h2a_relay *relay)
     if (backend->may_be_silent && client_takes && relay->backend_takes && !left) {
         deadline = H2WS_NEVER;
     }
-    if (!relay->over && !left && h2a_loop.now >= deadline) {
+    if (backend->timed_out) {
+        relay->transport->time_out(relay);
+        relay->over = true;
+    } else if (!relay->over && !left && h2a_loop.now >= deadline) {
         h2a_log_about(APLOG_MARK, APLOG_INFO, APR_TIMEUP, relay->subject,
                       "closing a silent WebSocket; see Timeout, ProxyTimeout and H2WSPing");
         relay->transport->time_out(relay);
@@ -93,6 +96,9 @@ h2a_relay_take_turn(h2a_relay *relay)
     /* Lingering may just have given up on the backend, which then raises no event. */
     if (client_takes && backend->ended) {
         relay->transport->backend_ended(relay);
+        /* Messages that wait for the rate have nowhere to go, unless a pipe's backend reads on. */
+        relay->over =
+            is(relay, H2WS_INFO_WAITING) && (backend->broken || !is(relay, H2WS_INFO_PIPE));
     }
     h2a_link_wait(backend, client_takes ? APR_POLLIN : 0, deadline);
 }

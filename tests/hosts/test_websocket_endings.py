@@ -4,6 +4,7 @@ Each socket first carries one message each way, of 8 and 4 bytes. A Close is 8 b
 and 4 to it. A row is the reason, who ended it, the close code, messages in and out, and bytes in
 and out.
 """
+import contextlib
 import re
 import threading
 
@@ -15,6 +16,7 @@ from harness.util import at_once, until
 
 NAMES = ["end_reason", "ended_by", "ws_close_code", "ws_messages_in", "ws_messages_out",
          "ws_bytes_in", "ws_bytes_out"]
+BROKEN_PIPE = r"send\(\) failed \((32|104): .* while proxying upgraded connection"
 BANNER = b"SSH-2.0-test\r\n"
 
 pytestmark = configure(
@@ -25,6 +27,17 @@ pytestmark = configure(
 
 
 # ---- Steps: each takes the client's end and the backend's ----
+
+# The steps ahead of this one come before the reload.
+ALL_READY = None
+
+
+def greet(websocket, peer):
+    websocket.send_frame(ws.TEXT, b"up")
+    peer.wait_frames(1)
+    peer.send_frame(ws.TEXT, b"hi")
+    assert websocket.receive() == (ws.TEXT, b"hi")
+
 
 def client_closes(websocket, peer):
     websocket.send_close(4000)
@@ -60,6 +73,10 @@ def client_rst(websocket, peer):
     websocket.disconnect(abort=True)
 
 
+def backend_gets(count):
+    return lambda websocket, peer: peer.wait_frames(count)
+
+
 def backend_fin(websocket, peer):
     peer.close()
 
@@ -72,6 +89,21 @@ def backend_floods(websocket, peer):
     with pytest.raises(OSError):
         while True:
             peer.send_frame(ws.BINARY, bytes(50000))
+
+
+def client_floods(websocket, peer):
+    frame = ws.frame(ws.BINARY, bytes(50000))
+    with contextlib.suppress(OSError):
+        while not websocket.over and websocket.send(frame, stall=0.5) == len(frame):
+            pass
+
+
+def meanwhile(step):
+    """Starts a step of the backend's, and goes on once the client has something from it."""
+    def start(websocket, peer):
+        threading.Thread(target=step, args=[websocket, peer], daemon=True).start()
+        websocket.receive()
+    return start
 
 
 def becomes_pipe(websocket, peer):
@@ -114,6 +146,15 @@ ENDINGS = {
         "complete client 4000 1 1 16 4"),
     "the client is gone with FIN": ("/ws", [client_fin], "connection_lost client - 1 1 8 4"),
     "the client is gone with RST": ("/ws", [client_rst], "connection_lost client - 1 1 8 4"),
+    "the client is gone inside a frame": (
+        "/ws", [client_sends(ws.head(ws.TEXT, 9)), client_fin],
+        "connection_lost client - 1 1 14 4"),
+    "the client is gone while the backend sends": (
+        "/ws", [meanwhile(backend_floods), client_rst], r"connection_lost client - 1 \d+ 8 \d+"),
+    "the client never answers a Close": (
+        "/ws", [backend_closes, client_sees_end, client_fin], "complete backend 4001 1 1 8 8"),
+    "the backend is gone while the client sends": (
+        "/ws", [backend_rst, client_floods, client_fin], r"ws_no_close backend - \d+ 1 \d+ 4"),
     "the backend is gone with FIN": (
         "/ws", [backend_fin, client_sees_end, client_fin], "ws_no_close backend - 1 1 8 4"),
     "the backend is gone with RST": (
@@ -128,6 +169,9 @@ ENDINGS = {
     "messages come too fast": (
         "/slow", [client_sends(ws.frame(ws.TEXT, b"up") * 3), client_answers, client_sees_end,
                   client_fin], "ws_too_fast server 1008 2 1 40 8"),
+    "the backend is gone while messages wait": (
+        "/held", [client_sends(ws.frame(ws.TEXT, b"up") * 9), backend_gets(2), backend_fin,
+                  client_sees_end, client_fin], "ws_no_close backend - 10 1 80 4"),
     "the framing breaks under a limit": (
         "/small", [client_sends(BANNER), client_is_told, client_sees_end, client_fin],
         "ws_error server 1002 1 1 22 8"),
@@ -154,44 +198,50 @@ DRAINS = {
         "/drained", [client_is_told, client_sees_end, client_fin], "ws_drain server 1012 1 1 8 8"),
     "another code": (
         "/coded", [client_answers, client_sees_end, client_fin], "ws_drain server 4012 1 1 16 8"),
+    "a pipe": ("/drained", [becomes_pipe, ALL_READY, client_sees_end, client_fin],
+               "ws_drain server 1006 1 1 8 18"),
     "abrupt": ("/abrupt", [client_sees_end, client_fin], "ws_drain server 1006 1 1 8 4"),
     "abrupt, and the client stays": ("/abrupt", [client_sees_end], "ws_drain server 1006 1 1 8 4"),
 }
 
 
+def logged(host, peer):
+    line, = host.wait_log(f"^{peer.target} ", "ends.log")
+    return line.split(" ", 1)[1]
+
+
 @pytest.fixture
 def check(host, open_sink):
-    def run(table, meanwhile=lambda: None, **options):
-        """`meanwhile` runs once every socket is open."""
+    def run(table, then=lambda: None, **options):
+        """`then` runs once every socket is ready."""
         def play(name):
             place, steps, row = table[name]
+            ready = steps.index(ALL_READY) if ALL_READY in steps else 0
             try:
                 websocket, peer = open_sink(place, **options)
                 websocket.answers_pings = False
-                websocket.send_frame(ws.TEXT, b"up")
-                peer.wait_frames(1)
-                peer.send_frame(ws.TEXT, b"hi")
-                assert websocket.receive() == (ws.TEXT, b"hi")
+                for step in [greet, *steps[:ready]]:
+                    step(websocket, peer)
             finally:
-                all_open.wait()
-            for step in steps:
+                all_ready.wait()
+            for step in filter(None, steps[ready:]):
                 step(websocket, peer)
-            line, = host.wait_log(f"^{peer.target} ", "ends.log")
-            logged = line.split(" ", 1)[1]
+            found = logged(host, peer)
             peer.wait_gone()
-            return None if re.fullmatch(row, logged) else f"{name}: {logged}, not {row}"
+            return None if re.fullmatch(row, found) else f"{name}: {found}, not {row}"
 
-        all_open = threading.Barrier(len(table), meanwhile)
+        all_ready = threading.Barrier(len(table), then)
         wrong = list(filter(None, at_once(play, table)))
         assert not wrong, "\n".join(wrong)
 
     return run
 
 
-@places(pinged="ping 2s", small="max_message 1k", slow="message_rate 1/m burst=2 close")
+@places(pinged="ping 2s", small="max_message 1k", slow="message_rate 1/m burst=2 close",
+        held="message_rate 1/m burst=2")
 @pytest.mark.parametrize("tls", [True, False], ids=["tls", "cleartext"])
 def test_by_the_client_the_backend_or_a_rule(host, check, tls):
-    host.expect_log(host.WEBSOCKET_CUT_BY_RST, "WebSocket message over 1024 bytes",
+    host.expect_log(host.WEBSOCKET_CUT_BY_RST, BROKEN_PIPE, "WebSocket message over 1024 bytes",
                     "more WebSocket messages than 1 in 60000 ms")
     check(ENDINGS, tls=tls)
 
@@ -206,6 +256,23 @@ def test_by_the_hosts_idle_timeout(host, check):
 def test_by_the_hosts_send_timeout(check):
     """On HTTP/2, the whole connection stalls, and on httpd that has the shorter timeout."""
     check(STALLS, receive_buffer=4096)
+
+
+@configure(nginx="proxy_send_timeout 2s;", apache=dict(config="Timeout 2", proxy_timeout=2))
+def test_by_a_backend_that_stops_reading(host, open_sink):
+    host.expect_log("upstream timed out .* while proxying upgraded connection")
+    websocket, peer = open_sink(route="deaf")
+    client_floods(websocket, peer)
+    websocket.wait_for(lambda: websocket.over)
+    websocket.disconnect()
+    assert re.fullmatch(r"timeout server - \d+ 0 \d+ 0", logged(host, peer))
+
+
+def test_by_a_client_that_leaves_such_a_backend(host, open_sink):
+    websocket, peer = open_sink(route="deaf")
+    client_floods(websocket, peer)
+    client_rst(websocket, peer)
+    assert re.fullmatch(r"connection_lost client - \d+ 0 \d+ 0", logged(host, peer))
 
 
 @places(drained="drain 1s", coded="drain 1s code=4012", abrupt="drain 1s abrupt")
