@@ -24,7 +24,7 @@ def check(make_host, kind):
         ours.host.expect_log(*complaints[kind])
         first, last = map(int, os.environ.get("H2WS_SEEDS", f"1 {count}").split())
         cases = {seed: generate(Random(seed)) for seed in range(first, last + 1)}
-        found = disagreements(ours, theirs, player, differences.DIFFERENCES, cases)
+        found = disagreements(ours, theirs, player, differences, cases)
         if found:
             seeds = ", ".join(str(outcome.seed) for outcome in found)
             pytest.fail("\n\n".join([f"{len(found)} of {len(cases)} seeds differ: {seeds}",
@@ -36,14 +36,14 @@ def check(make_host, kind):
 
 
 def test_requests_fare_as_on_the_hosts_own_http2(check):
-    check(requests.generate, exchange, request_differences, 600,
+    check(requests.generate, exchange, request_differences.DIFFERENCES, 600,
           nginx=["directory index of .* is forbidden"],
           apache=["AH00135: Invalid method", "AH10244: invalid URI path", "Max-Forwards",
                   "AH02811: .*script not found", "File name too long: .*AH00036"])
 
 
 def test_a_backends_responses_fare_as_on_the_hosts_own_http2(check):
-    check(responses.generate, exchange, response_differences, 300,
+    check(responses.generate, exchange, response_differences.DIFFERENCES, 300,
           nginx=[NO_STATUS, "upstream sent ", "upstream prematurely closed"],
           apache=[NO_STATUS, BAD_FIELD, "AH01110: error reading response",
                   "AH10404: Error reading headers", "AH00898: Corrupt status line",
@@ -52,14 +52,16 @@ def test_a_backends_responses_fare_as_on_the_hosts_own_http2(check):
 
 @only("apache")
 def test_a_scripts_responses_fare_as_on_the_hosts_own_http2(check):
-    check(responses.generate_script, exchange, response_differences, 120,
+    check(responses.generate_script, exchange, response_differences.DIFFERENCES, 120,
           apache=[NO_STATUS, BAD_FIELD, "(Invalid status line|malformed header) from script",
                   "Premature end of script headers", "the response has no valid status line",
                   "body is (longer|shorter) than its"])
 
 
-def test_websockets_fare_as_on_http1(check):
-    check(websockets.generate, tunnel, websocket_differences, 200,
+def test_websockets_fare_as_on_the_hosts_own_http1(check, transport):
+    differences, count = {"h2": (websocket_differences.ON_HTTP2, 200),
+                          "http1": (websocket_differences.ON_HTTP1, 110)}[transport]
+    check(lambda random: websockets.generate(random, transport), tunnel, differences, count,
           **{kind: [host.NO_UPGRADE, host.WRONG_ACCEPT, host.WEBSOCKET_CUT_BY_RST,
                     "101 did not open a WebSocket"]
              for kind, host in HOSTS.items()})

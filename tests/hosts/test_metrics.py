@@ -5,7 +5,7 @@ import os
 import signal
 
 from harness import h2, ws
-from harness.fixtures import configure
+from harness.fixtures import configure, places
 from harness.util import run, until
 
 pytestmark = configure(
@@ -79,6 +79,16 @@ def test_each_event_is_counted_once(host):
         'resets_total{direction="received"}': 1, 'resets_total{direction="sent"}': 1,
         'bad_requests_total{answer="400"}': 1, 'bad_requests_total{answer="reset"}': 1,
         'refusals_total{limit="message_size"}': 1})
+
+
+@places(small="max_message 1k", slow="message_rate 1/m burst=1", pinged="ping 100ms")
+def test_a_websockets_refusals_are_counted_on_either_transport(host, transport):
+    host.expect_log("WebSocket message over 1024 bytes", "is slowed down")
+    host.websocket(transport, "/small/sink").send_frame(ws.BINARY, bytes(1025))
+    host.websocket(transport, "/slow/sink").send(ws.frame(ws.TEXT) * 5)
+    host.websocket(transport, "/pinged/sink")
+    expect(host, {f'refusals_total{{limit="{limit}"}}': 1
+                  for limit in ("message_size", "message_rate", "ping_timeout")})
 
 
 def test_figures_span_workers_and_reloads(host):

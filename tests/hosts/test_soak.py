@@ -1,6 +1,6 @@
 """Mixed traffic with resets, lost connections, killed backends and reloads, checked byte by byte.
 
-It runs for SOAK_SECONDS, or briefly.
+It runs for SOAK_SECONDS, or briefly. Some WebSockets, on both transports, are under every rule.
 
 Reloads fall in the first third only: each replaces the workers, which would hide a leak. What the
 last workers hold is compared between the end of the second third and the end of the run.
@@ -13,8 +13,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import h2, ws
-from harness.backend import chunk, digest, pattern
-from harness.fixtures import configure
+from harness.backend import chunk, digest, echo, pattern
+from harness.fixtures import configure, places
 from harness.host import FILES
 from harness.programs import ECHO_SERVERS, Program
 from harness.util import run, settled
@@ -121,18 +121,82 @@ def user(host, seed, stop):
             if client.poll(lambda: client.goaways, rng.uniform(0, PAUSE)) or stop.is_set():
                 break
         client.close(abort=rng.random() < 0.5)
-        on_http1 = host.http1_websocket(tls=rng.random() < 0.5)
-        assert on_http1.echo(rng.randbytes(size(rng)))
-        on_http1.sock.close()
-        counts.update(connection=2, http1_websocket=1)
+        counts.update(connection=1)
+    return counts
+
+
+# Each way to end a ruled WebSocket takes its two ends and the messages that the client has sent.
+
+def assert_echoed(websocket, messages, code):
+    """A Close of the host's own, as a drain's is, cuts the echoes short."""
+    *echoes, (opcode, payload) = [frame for frame in websocket.wait().received.frames
+                                  if frame[0] != ws.PING]
+    assert websocket.ended and opcode == ws.CLOSE and payload in (ws.code(code), ws.code(1012))
+    assert echoes == (messages if payload == ws.code(1000) else messages[:len(echoes)])
+
+
+def delivered(visit):
+    return [frame for frame in visit.wait_gone().received.frames if frame[0] != ws.PONG]
+
+
+def closes(websocket, visit, messages, code=1000):
+    websocket.answers_pings = False
+    websocket.send_close(code)
+    assert_echoed(websocket, messages, code)
+    assert delivered(visit) == [*messages, (ws.CLOSE, ws.code(code))]
+
+
+def stays_for_a_ping(websocket, visit, messages):
+    websocket.wait_for(lambda: {ws.PING, ws.CLOSE} & set(dict(websocket.received.frames)))
+    closes(websocket, visit, messages)
+
+
+def says_too_much(websocket, visit, messages):
+    websocket.send_frame(ws.BINARY, bytes(20001))
+    closes(websocket, visit, messages, 1009)
+
+
+def hangs_up(websocket, visit, messages):
+    websocket.answers_pings = False
+    websocket.hang_up()
+    assert delivered(visit) in (messages, [*messages, (ws.CLOSE, ws.code(1001))])
+
+
+def is_lost(websocket, visit, messages):
+    websocket.disconnect(abort=True)
+    frames = [frame for frame in delivered(visit) if frame != (ws.CLOSE, ws.code(1001))]
+    assert frames == messages[:len(frames)]
+
+
+def ruled_user(host, seed, stop, backend):
+    rng, counts, visits = random.Random(seed), collections.Counter(), {}
+
+    def serve(visit):
+        visits[visit.target] = visit
+        echo(visit)
+
+    backend.routes[f"user{seed}"] = serve
+    while not stop.wait(PAUSE / 10):
+        transport, path = rng.choice(["h2", "http1"]), f"/ruled/user{seed}"
+        end, = rng.choices([closes, says_too_much, hangs_up, is_lost, stays_for_a_ping],
+                           [20, 20, 20, 20, 1])
+        websocket = host.websocket(transport, path, end is not hangs_up and rng.random() < 0.5)
+        messages = [(ws.BINARY, rng.randbytes(size(rng) // 16)) for _ in range(rng.randint(0, 20))]
+        websocket.send(b"".join(ws.frame(*message) for message in messages))
+        end(websocket, visits.pop(path), messages)
+        websocket.disconnect()
+        counts.update([f"{transport} {end.__name__}"] + ["drained"] * (
+            1012 in websocket.received.close_codes))
     return counts
 
 
 def phase(host, backend, seed, reloads):
     """A third of the run. Returns the memory and descriptors held at rest."""
     stop, counts, end = threading.Event(), collections.Counter(), time.monotonic() + SECONDS / 3
-    with ThreadPoolExecutor(USERS) as pool:
+    with ThreadPoolExecutor(2 * USERS) as pool:
         users = [pool.submit(user, host, seed + number, stop) for number in range(USERS)]
+        users += [pool.submit(ruled_user, host, seed + number, stop, backend)
+                  for number in range(USERS)]
         try:
             while time.monotonic() < end and not any(each.done() for each in users):
                 with Program(*ECHO_SERVERS["python-websockets"], port=host.ports["mortal"]):
@@ -150,6 +214,7 @@ def phase(host, backend, seed, reloads):
     return host.memory(), descriptors
 
 
+@places(ruled="ping 3s; max_message 20000; message_rate 200/s burst=5; drain 100ms")
 @configure(nginx="""
     proxy_buffering off;
     location /mortal/ {
@@ -159,7 +224,7 @@ def phase(host, backend, seed, reloads):
     }""", apache="ProxyPass /mortal/ ws://127.0.0.1:@port:mortal@/ retry=0")
 def test_soak(host, backend):
     host.expect_log(host.BACKEND_REFUSED, host.RESPONSE_CUT_BY_FIN, host.UPLOAD_ABANDONED,
-                    KILLED_BACKEND[host.name])
+                    KILLED_BACKEND[host.name], "message over 20000 bytes", "is slowed down")
     backend.routes["truncate"] = lambda visit: visit.start_chunks(then=chunk(pattern(20000)))
     phase(host, backend, 100, reloads=True)
     memory, descriptors = phase(host, backend, 200, reloads=False)

@@ -132,7 +132,6 @@ def test_a_backend_that_only_sends_is_closed_when_its_client_has_left(host, clie
     assert_cut_off_and_throttled(visit)
 
 
-@only("apache")
 def test_the_same_on_http1(host, backend):
     websocket = host.http1_websocket("/ws/deaf", tls=False)
     websocket.sock.settimeout(1)

@@ -1,5 +1,6 @@
 """An open WebSocket: its frames, the message limit, and idling."""
 import random
+import time
 
 from harness import h2, ws
 from harness.backend import pattern
@@ -102,7 +103,7 @@ def test_request_limits_and_timers_do_not_apply(host):
     assert held.receive() == (ws.BINARY, pattern(5000))
 
 
-@places(pinged="ping 1500ms")
+@places(pinged="ping 2s")
 @configure(proxy_timeout=4, apache="Timeout 4")
 def test_the_proxy_timeout_ends_only_a_silent_websocket_without_pings(open_sink):
     def silent():
@@ -149,8 +150,8 @@ def test_a_ping_never_splits_a_frame(open_sink):
     visit.send(frame[:50])
     websocket.idle(1.5)
     visit.send(frame[50:])
-    websocket.wait_for(lambda: len(websocket.received.frames) == 2, "the message and a Ping")
-    assert websocket.raw.startswith(frame) and websocket.received.frames[1][0] == ws.PING
+    assert websocket.receive() == (ws.BINARY, pattern(100))
+    websocket.wait_for(lambda: websocket.received.frames[-1][0] == ws.PING, "the Ping")
 
 
 def test_a_side_that_does_not_read_holds_the_other_back_and_loses_nothing(host, open_sink):
@@ -168,3 +169,23 @@ def test_a_side_that_does_not_read_holds_the_other_back_and_loses_nothing(host, 
     assert deaf.raw == data[:sent + 100000]
     for offset in range(0, firehose.sent + 100000, 50000):
         assert slow.receive() == (ws.BINARY, pattern(50000, offset))
+
+
+@configure(nginx="h2ws_ping 2s;", apache="H2WSPing 2")
+def test_a_ping_does_not_end_a_client_that_cannot_answer_yet(open_sink):
+    def reads_slowly():
+        """The Ping is far behind in the output."""
+        websocket, visit = open_sink(route="firehose", receive_buffer=16384)
+        for offset in range(0, 1250000, 50000):
+            assert websocket.receive() == (ws.BINARY, pattern(50000, offset))
+            time.sleep(0.2)
+        assert not visit.gone
+
+    def has_a_backend_that_does_not_read():
+        """The Pong could not be taken."""
+        websocket, visit = open_sink(route="deaf")
+        websocket.answers_pings = False
+        websocket.send(ws.head(ws.BINARY, 1 << 40) + bytes(30 << 20), stall=0.5)
+        assert not websocket.poll(lambda: websocket.over, 4.5)
+
+    at_once(lambda case: case(), [reads_slowly, has_a_backend_that_does_not_read])

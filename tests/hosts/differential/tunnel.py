@@ -1,4 +1,4 @@
-"""Plays a WebSocket, on HTTP/2 to h2ws and on HTTP/1.1 to the host alone, and says who saw what."""
+"""Plays a WebSocket, to h2ws on its transport and to the host alone on HTTP/1.1: who saw what."""
 import contextlib
 import socket
 
@@ -113,8 +113,12 @@ def converse(case, client, visit):
     return view | {"client got": client.received}
 
 
+def is_on_http1(site, case):
+    return site.host.native or case.transport == "http1"
+
+
 def play(site, case, source):
-    transport = OnHttp1 if site.host.native else OnHttp2
+    transport = OnHttp1 if is_on_http1(site, case) else OnHttp2
     with site.dial(case, source, transport.ALPN) as sock:
         client = transport(sock, case)
         if not client.open:
@@ -131,8 +135,8 @@ def behind(site, case, source, log):
                   for name, value in site.fields(visit.fields)]
         return {"line": visit.line, "fields": fields}
 
-    version = "HTTP/1.1" if site.host.native else "HTTP/2.0"
-    if not case.upgrades:
+    version = "HTTP/1.1" if is_on_http1(site, case) else "HTTP/2.0"
+    if not case.upgrades and case.transport == "h2":
         # nginx counts the framing of chunks, which only HTTP/1.1 has.
         log = [line | {"bytes": "framed"} for line in log]
     return {"backend": [seen(visit) for visit in site.visits[source]],

@@ -28,7 +28,14 @@ def bad_gateway(_, view):
             "log": [line | {"status": "502", "bytes": ANY} for line in view["log"][:1]]}
 
 
-DIFFERENCES = [
+ON_HTTP1 = [
+    Difference("the 502 for a 101 without Upgrade has httpd's general page",
+               "mod_h2ws judges the 101 in mod_proxy's place, and logs the cause itself.",
+               when=lambda case, view: case.upgrades and view.get("status") == 502,
+               then=bad_gateway, hosts=["apache"]),
+]
+
+ON_HTTP2 = [
     Difference("a tab round a value is trimmed",
                "RFC 9110 5.5 says so. On HTTP/1.1, nginx trims only spaces.",
                then=lambda case: replace(case, fields=trimmed(case.fields)), hosts=["nginx"]),

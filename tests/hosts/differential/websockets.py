@@ -23,6 +23,7 @@ class Socket:
 
     tls: bool
     ending: str
+    transport: str = "h2"
     path: str = "/socket/chat"
     fields: list = field(default_factory=lambda: [("sec-websocket-version", "13")])
     early: bytes = b""
@@ -213,9 +214,10 @@ IRREGULARITIES = [path, request_field, version, spelling, response_field, wrong_
                   unfinished, refusal]
 
 
-def generate(random):
+def generate(random, transport):
     case = Socket(random.random() < 0.25,
-                  random.choices([BACKEND, CLIENT, "lost", "reset", "crash"], [8, 1, 4, 4, 2])[0])
+                  random.choices([BACKEND, CLIENT, "lost", "reset", "crash"], [8, 1, 4, 4, 2])[0],
+                  transport)
     for side in random.sample([CLIENT, BACKEND], random.randint(0, 2)):
         case.turns.append((side, [frame(random, side, ws.TEXT, b"hello")]))
     irregular(random, case, IRREGULARITIES)
