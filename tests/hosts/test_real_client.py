@@ -108,7 +108,8 @@ def test_a_peer_that_is_not_trusted_is_the_client_whatever_it_claims(make_host):
         nginx=dict(listen="proxy_protocol",
                    config="set_real_ip_from 127.0.0.2; real_ip_header proxy_protocol;"),
         apache=dict(modules=["remoteip"],
-                    config="RemoteIPHeader X-Forwarded-For\nRemoteIPTrustedProxy 127.0.0.2")).start()
+                    config="RemoteIPHeader X-Forwarded-For\nRemoteIPTrustedProxy 127.0.0.2"))
+    host.start()
     first = PROXY_HEADER if host.name == "nginx" else b""
     assert provoke(host, [("x-forwarded-for", CLAIMED)], first=first) == {("client", "127.0.0.1")}
 

@@ -6,7 +6,6 @@ import pytest
 from harness import h2, ws
 from harness.backend import pattern
 from harness.fixtures import configure
-from harness.util import at_once
 
 GRACE = 5
 GOING_AWAY = (ws.CLOSE, ws.code(1001))
@@ -70,22 +69,24 @@ def test_a_half_closed_client_gets_the_rest(host, backend, transport):
     assert websocket.received.frames == [(ws.BINARY, pattern(500000)), (ws.CLOSE, ws.code(1000))]
 
 
-def test_only_the_wait_for_a_clients_close_is_short(open_sink):
-    """The three run side by side, since each takes the five seconds."""
-    def a_client_that_does_not_answer_is_ended(websocket, peer):
+def test_only_the_wait_for_a_clients_close_is_short(side_by_side):
+    def a_client_that_does_not_answer_is_ended(open_sink):
+        websocket, peer = open_sink()
         start = time.monotonic()
         peer.send_frame(ws.CLOSE, ws.code(1000))
         assert websocket.wait().ended and time.monotonic() - start > GRACE - 0.5
         assert not peer.wait_gone().raw
 
-    def a_slow_answer_of_the_backend_arrives(websocket, peer):
+    def a_slow_answer_of_the_backend_arrives(open_sink):
+        websocket, peer = open_sink()
         websocket.send_close()
         websocket.idle(GRACE + 1)
         peer.send_frame(ws.CLOSE, ws.code(1000))
         assert websocket.receive() == (ws.CLOSE, ws.code(1000))
         assert_clean_end(websocket)
 
-    def a_backends_last_messages_outwait_a_slow_client(websocket, peer):
+    def a_backends_last_messages_outwait_a_slow_client(open_sink):
+        websocket, peer = open_sink(receive_buffer=4096)
         peer.send_frame(ws.BINARY, pattern(300000))
         peer.send_frame(ws.CLOSE, ws.code(1000))
         peer.close()
@@ -93,9 +94,8 @@ def test_only_the_wait_for_a_clients_close_is_short(open_sink):
         assert websocket.receive() == (ws.BINARY, pattern(300000))
         assert websocket.receive() == (ws.CLOSE, ws.code(1000))
 
-    at_once(lambda case: case(*open_sink(receive_buffer=4096)),
-            [a_client_that_does_not_answer_is_ended, a_slow_answer_of_the_backend_arrives,
-             a_backends_last_messages_outwait_a_slow_client])
+    side_by_side(a_client_that_does_not_answer_is_ended, a_slow_answer_of_the_backend_arrives,
+                 a_backends_last_messages_outwait_a_slow_client)
 
 
 def test_last_messages_reach_the_backend_when_the_client_hangs_up(open_sink):

@@ -8,7 +8,7 @@ import pytest
 from harness import ws
 from harness.backend import pattern
 from harness.fixtures import configure, places
-from harness.util import at_once, until
+from harness.util import PATIENCE, at_once, until
 
 RESTART, GOING_AWAY = (ws.CLOSE, ws.code(1012)), (ws.CLOSE, ws.code(1001))
 BANNER = b"SSH-2.0-test\r\n"
@@ -28,7 +28,7 @@ def drain(host, open_sink):
     return run
 
 
-@places(drained="drain 3s")
+@places(drained="drain 2s")
 def test_close_1012_is_spread_over_the_time(drain):
     def answer(websocket, peer):
         assert websocket.receive() == RESTART
@@ -40,13 +40,13 @@ def test_close_1012_is_spread_over_the_time(drain):
         return told
 
     times = drain(*[(answer, "/drained")] * 40, tls=False)
-    assert max(times) - min(times) > 1.5 and len({round(told * 10) for told in times}) > 5
+    assert max(times) - min(times) > 1 and len({round(told * 10) for told in times}) > 5
 
 
-def keep_sending(websocket, until):
+def keep_sending(websocket, is_done):
     """Returns the messages. Each is in two writes, so that a drain is likely to fall inside one."""
     sent = []
-    while not until():
+    while not is_done():
         sent.append((ws.BINARY, pattern(3000, len(sent))))
         frame = ws.frame(*sent[-1])
         websocket.send(frame[:1000])
@@ -55,7 +55,8 @@ def keep_sending(websocket, until):
     return sent
 
 
-@places(drained="drain 1s", abrupt="drain 1s abrupt", slow="drain 1s; message_rate 50/s burst=1")
+@places(drained="drain 500ms", abrupt="drain 500ms abrupt",
+        slow="drain 500ms; message_rate 100/s burst=1")
 def test_a_client_that_keeps_sending_loses_no_message(host, drain):
     def with_close(websocket, peer):
         sent = keep_sending(websocket, lambda: websocket.received.frames)
@@ -71,7 +72,7 @@ def test_a_client_that_keeps_sending_loses_no_message(host, drain):
         assert peer.wait_gone().received.frames == [*sent, GOING_AWAY]
         websocket.disconnect()
 
-    host.expect_log("more WebSocket messages than 50 in 1000 ms")
+    host.expect_log("more WebSocket messages than 100 in 1000 ms")
     drain(*[(with_close, "/drained"), (without, "/abrupt"), (with_close, "/slow")] * 2)
 
 
@@ -92,25 +93,41 @@ def test_the_close_comes_between_two_of_the_backends_frames(drain):
 
 @places(drained="drain 500ms")
 @configure(nginx="send_timeout 3s;", apache="Timeout 3")
-def test_no_websocket_keeps_the_old_worker(host, open_sink):
+def test_no_websocket_keeps_the_old_worker(host, side_by_side):
     """None of the clients reads, answers or leaves."""
-    def flood(peer):
-        with pytest.raises(OSError):
-            while True:
-                peer.send_frame(ws.BINARY, bytes(50000))
+    def silent(open_sink):
+        websocket, peer = open_sink("/drained")
+        wait_exit()
+        assert peer.wait_gone().received.frames == [GOING_AWAY]
+        assert websocket.wait().received.frames == [RESTART]
 
-    (silent, told), (stuck, halted), (pipe, piped), (_, flooding) = (
-        open_sink("/drained", receive_buffer=4096) for _ in range(4))
-    stuck.send(ws.frame(ws.TEXT, bytes(100))[:50])
-    halted.send(ws.head(ws.BINARY, 100, masked=False) + b"half a frame")
-    pipe.send(BANNER)
-    until(lambda: piped.raw and halted.raw)
-    threading.Thread(target=flood, args=[flooding], daemon=True).start()
-    host.wait_exit(host.begin_reload())
-    assert told.wait_gone().received.frames == [GOING_AWAY]
-    assert silent.wait().received.frames == [RESTART]
-    assert len(halted.wait_gone().raw) == 50 and stuck.wait().raw.endswith(b"half a frame")
-    assert piped.wait_gone().raw == BANNER and not pipe.wait().raw
+    def inside_a_frame(open_sink):
+        websocket, peer = open_sink("/drained")
+        websocket.send(ws.frame(ws.TEXT, bytes(100))[:50])
+        peer.send(ws.head(ws.BINARY, 100, masked=False) + b"half a frame")
+        websocket.wait_for(lambda: websocket.raw)
+        until(lambda: peer.raw)
+        wait_exit()
+        assert len(peer.wait_gone().raw) == 50 and websocket.wait().raw.endswith(b"half a frame")
+
+    def pipe(open_sink):
+        websocket, peer = open_sink("/drained")
+        websocket.send(BANNER)
+        until(lambda: peer.raw)
+        wait_exit()
+        assert peer.wait_gone().raw == BANNER and not websocket.wait().raw
+
+    def flooded(open_sink):
+        _, peer = open_sink("/drained", "firehose", receive_buffer=4096)
+        wait_exit()
+        peer.wait_gone()
+
+    def wait_exit():
+        all_ready.wait(PATIENCE)
+        host.wait_exit(old)
+
+    old, all_ready = host.workers(), threading.Barrier(8, host.begin_reload)
+    side_by_side(silent, inside_a_frame, pipe, flooded)
 
 
 @places(drained="drain 200ms")

@@ -5,6 +5,7 @@ and 4 to it. A row is the reason, who ended it, the close code, messages in and 
 and out.
 """
 import contextlib
+import itertools
 import re
 import threading
 
@@ -28,8 +29,8 @@ pytestmark = configure(
 
 # ---- Steps: each takes the client's end and the backend's ----
 
-# The steps ahead of this one come before the reload.
-ALL_READY = None
+# Here a row waits for all the others, and then the host reloads.
+RELOAD = None
 
 
 def greet(websocket, peer):
@@ -83,6 +84,7 @@ def backend_fin(websocket, peer):
 
 def backend_rst(websocket, peer):
     peer.close(abort=True)
+    peer.wait_gone()
 
 
 def backend_floods(websocket, peer):
@@ -94,8 +96,14 @@ def backend_floods(websocket, peer):
 def client_floods(websocket, peer):
     frame = ws.frame(ws.BINARY, bytes(50000))
     with contextlib.suppress(OSError):
-        while not websocket.over and websocket.send(frame, stall=0.5) == len(frame):
-            pass
+        while websocket.send(frame, stall=0.5) == len(frame):
+            if websocket.poll(lambda: websocket.over, 0.001):
+                break
+
+
+def client_sees_any_end(websocket, peer):
+    """What it still sends may bring a reset."""
+    websocket.wait_for(lambda: websocket.over)
 
 
 def meanwhile(step):
@@ -116,7 +124,7 @@ def client_pipes(websocket, peer):
     until(lambda: peer.raw.endswith(BANNER))
 
 
-# The name, the place, the steps and the row.
+# The name, the place, the steps and the row. How much a stalled socket holds is up to the kernel.
 ENDINGS = {
     "the client closes": (
         "/ws", [client_closes, backend_closes, client_sees_end, client_fin],
@@ -151,10 +159,13 @@ ENDINGS = {
         "connection_lost client - 1 1 14 4"),
     "the client is gone while the backend sends": (
         "/ws", [meanwhile(backend_floods), client_rst], r"connection_lost client - 1 \d+ 8 \d+"),
+    "the client is gone while the backend does not read": (
+        "/deaf", [client_floods, client_rst], r"connection_lost client - \d+ 1 \d+ 4"),
     "the client never answers a Close": (
         "/ws", [backend_closes, client_sees_end, client_fin], "complete backend 4001 1 1 8 8"),
     "the backend is gone while the client sends": (
-        "/ws", [backend_rst, client_floods, client_fin], r"ws_no_close backend - \d+ 1 \d+ 4"),
+        "/ws", [backend_rst, client_floods, client_sees_any_end, client_fin],
+        r"ws_no_close backend - \d+ 1 \d+ 4"),
     "the backend is gone with FIN": (
         "/ws", [backend_fin, client_sees_end, client_fin], "ws_no_close backend - 1 1 8 4"),
     "the backend is gone with RST": (
@@ -187,98 +198,85 @@ TIMEOUTS = {
         "/ws", [client_closes, client_sees_end, client_fin], "timeout server 4000 1 1 16 4"),
     "a pipe is silent": (
         "/ws", [becomes_pipe, client_sees_end, client_fin], "timeout server - 1 1 8 18"),
+    # On HTTP/2 the whole connection stalls, which on httpd has the shorter timeout.
+    "the client stops reading": ("/ws", [backend_floods], r"timeout server - 1 \d+ 8 \d+"),
+    "the backend stops reading": (
+        "/deaf", [client_floods, client_sees_any_end, client_fin],
+        r"timeout server - \d+ 1 \d+ 4"),
 }
-# How much the sockets hold for a client that does not read is up to the kernel.
-STALLS = {"the client stops reading": ("/ws", [backend_floods], r"timeout server - 1 \d+ 8 \d+")}
 DRAINS = {
-    "the client answers": (
-        "/drained", [client_answers, client_sees_end, client_fin], "ws_drain server 1012 1 1 16 8"),
-    "the client leaves": ("/drained", [client_is_told, client_rst], "ws_drain server 1012 1 1 8 8"),
-    "the client never answers": (
-        "/drained", [client_is_told, client_sees_end, client_fin], "ws_drain server 1012 1 1 8 8"),
-    "another code": (
-        "/coded", [client_answers, client_sees_end, client_fin], "ws_drain server 4012 1 1 16 8"),
-    "a pipe": ("/drained", [becomes_pipe, ALL_READY, client_sees_end, client_fin],
+    "the client answers": ("/drained", [RELOAD, client_answers, client_sees_end, client_fin],
+                           "ws_drain server 1012 1 1 16 8"),
+    "the client leaves": (
+        "/drained", [RELOAD, client_is_told, client_rst], "ws_drain server 1012 1 1 8 8"),
+    "the client never answers": ("/drained", [RELOAD, client_is_told, client_sees_end, client_fin],
+                                 "ws_drain server 1012 1 1 8 8"),
+    "another code": ("/coded", [RELOAD, client_answers, client_sees_end, client_fin],
+                     "ws_drain server 4012 1 1 16 8"),
+    "abrupt": ("/abrupt", [RELOAD, client_sees_end, client_fin], "ws_drain server 1006 1 1 8 4"),
+    "abrupt, and the client stays": (
+        "/abrupt", [RELOAD, client_sees_end], "ws_drain server 1006 1 1 8 4"),
+    "a pipe": ("/drained", [becomes_pipe, RELOAD, client_sees_end, client_fin],
                "ws_drain server 1006 1 1 8 18"),
-    "abrupt": ("/abrupt", [client_sees_end, client_fin], "ws_drain server 1006 1 1 8 4"),
-    "abrupt, and the client stays": ("/abrupt", [client_sees_end], "ws_drain server 1006 1 1 8 4"),
 }
-
-
-def logged(host, peer):
-    line, = host.wait_log(f"^{peer.target} ", "ends.log")
-    return line.split(" ", 1)[1]
 
 
 @pytest.fixture
-def check(host, open_sink):
-    def run(table, then=lambda: None, **options):
-        """`then` runs once every socket is ready."""
-        def play(name):
+def check(host, backend, openers):
+    def deaf(visit):
+        visit.upgrade()
+        next(visit.read_frames())
+        done.wait()
+
+    def run(table):
+        """Plays every row at once, with and without TLS."""
+        def play(job):
+            name, transport, tls = job
             place, steps, row = table[name]
-            ready = steps.index(ALL_READY) if ALL_READY in steps else 0
+            ready = steps.index(RELOAD) if RELOAD in steps else 0
+            where = ("/ws", "deaf") if place == "/deaf" else (place, "sink")
             try:
-                websocket, peer = open_sink(place, **options)
+                websocket, peer = openers[transport](*where, tls=tls, receive_buffer=16384)
                 websocket.answers_pings = False
                 for step in [greet, *steps[:ready]]:
                     step(websocket, peer)
             finally:
-                all_ready.wait()
+                if RELOAD in steps:
+                    all_ready.wait()
             for step in filter(None, steps[ready:]):
                 step(websocket, peer)
-            found = logged(host, peer)
-            peer.wait_gone()
-            return None if re.fullmatch(row, found) else f"{name}: {found}, not {row}"
+            line, = host.wait_log(f"^{peer.target} ", "ends.log")
+            assert place == "/deaf" or peer.wait_gone()
+            return None if re.fullmatch(f"{peer.target} {row}", line) else f"{job}: {line}"
 
-        all_ready = threading.Barrier(len(table), then)
-        wrong = list(filter(None, at_once(play, table)))
+        jobs = list(itertools.product(table, openers, [True, False]))
+        all_ready = threading.Barrier(len(jobs), host.begin_reload)
+        wrong = list(filter(None, at_once(play, jobs)))
         assert not wrong, "\n".join(wrong)
 
-    return run
+    done, backend.routes["deaf"] = threading.Event(), deaf
+    yield run
+    done.set()
 
 
-@places(pinged="ping 2s", small="max_message 1k", slow="message_rate 1/m burst=2 close",
+@places(pinged="ping 2500ms", small="max_message 1k", slow="message_rate 1/m burst=2 close",
         held="message_rate 1/m burst=2")
-@pytest.mark.parametrize("tls", [True, False], ids=["tls", "cleartext"])
-def test_by_the_client_the_backend_or_a_rule(host, check, tls):
+def test_by_the_client_the_backend_or_a_rule(host, check):
     host.expect_log(host.WEBSOCKET_CUT_BY_RST, BROKEN_PIPE, "WebSocket message over 1024 bytes",
                     "more WebSocket messages than 1 in 60000 ms")
-    check(ENDINGS, tls=tls)
+    check(ENDINGS)
 
 
-@configure(proxy_timeout=2, apache="Timeout 2")
-def test_by_the_hosts_idle_timeout(host, check):
+@configure(proxy_timeout=4, nginx="send_timeout 3s; proxy_send_timeout 3s;", apache="Timeout 3")
+def test_by_a_timeout_of_the_hosts(host, check):
     host.expect_log("upstream timed out .* while proxying upgraded connection")
     check(TIMEOUTS)
 
 
-@configure(nginx="send_timeout 2s;", apache=dict(config="Timeout 2", proxy_timeout=3))
-def test_by_the_hosts_send_timeout(check):
-    """On HTTP/2, the whole connection stalls, and on httpd that has the shorter timeout."""
-    check(STALLS, receive_buffer=4096)
-
-
-@configure(nginx="proxy_send_timeout 2s;", apache=dict(config="Timeout 2", proxy_timeout=2))
-def test_by_a_backend_that_stops_reading(host, open_sink):
-    host.expect_log("upstream timed out .* while proxying upgraded connection")
-    websocket, peer = open_sink(route="deaf")
-    client_floods(websocket, peer)
-    websocket.wait_for(lambda: websocket.over)
-    websocket.disconnect()
-    assert re.fullmatch(r"timeout server - \d+ 0 \d+ 0", logged(host, peer))
-
-
-def test_by_a_client_that_leaves_such_a_backend(host, open_sink):
-    websocket, peer = open_sink(route="deaf")
-    client_floods(websocket, peer)
-    client_rst(websocket, peer)
-    assert re.fullmatch(r"connection_lost client - \d+ 0 \d+ 0", logged(host, peer))
-
-
-@places(drained="drain 1s", coded="drain 1s code=4012", abrupt="drain 1s abrupt")
+@places(drained="drain 500ms", coded="drain 500ms code=4012", abrupt="drain 500ms abrupt")
 def test_by_a_drain(host, check):
     old = host.workers()
-    check(DRAINS, host.begin_reload)
+    check(DRAINS)
     for client in host.clients:
         client.close()
     host.wait_exit(old)

@@ -1,5 +1,6 @@
 """The message rate: by back-pressure, or with Close 1008."""
 import time
+from functools import partial
 
 from harness import ws
 from harness.backend import pattern
@@ -44,17 +45,6 @@ def test_messages_wait_in_order_and_none_is_lost(host, open_sink):
     assert len(host.wait_log(SLOWED, count=3)) == 3
 
 
-@places(slow="message_rate 1/s burst=2")
-def test_what_a_client_left_behind_outwaits_the_limit_for_a_backend(host, open_sink):
-    """A backend has 5 s to take the next of it, and 2 s to close."""
-    host.expect_log(SLOWED)
-    websocket, visit = open_sink("/slow")
-    websocket.send(joined(numbered(8)))
-    visit.wait_frames(2)
-    websocket.disconnect()
-    assert visit.wait_gone().received.frames == numbered(8)
-
-
 @places(slow="message_rate 1/m burst=3")
 def test_a_flood_takes_no_memory_and_holds_up_nobody(host, open_sink, transport):
     assert host.websocket(transport).echo(bytes(100000))
@@ -70,18 +60,26 @@ def test_a_flood_takes_no_memory_and_holds_up_nobody(host, open_sink, transport)
     assert len(host.wait_log(SLOWED)) == 1
 
 
-@places(slow="message_rate 12/m burst=1", pinged="message_rate 12/m burst=1; ping 2s")
+@places(slow="message_rate 10/m burst=1", pinged="message_rate 10/m burst=1; ping 2s")
 @configure(proxy_timeout=3, apache="Timeout 3")
-def test_the_wait_is_not_held_against_the_client(host, open_sink):
-    """The second message waits for 5 s, and any Pong behind it."""
-    def play(case):
-        place, size = case
+def test_the_wait_is_held_against_nobody(host, side_by_side):
+    """The second message waits for 6 s, and any Pong behind it."""
+    def stays(place, size, open_sink):
         websocket, visit = open_sink(place, "echo")
         websocket.send(joined(messages := numbered(2, size)))
         assert [websocket.receive() for _ in messages] == messages
 
+    def leaves(open_sink):
+        """Its backend would otherwise have 5 s to take the rest."""
+        websocket, visit = open_sink("/slow")
+        websocket.send(joined(numbered(2)))
+        visit.wait_frames(1)
+        websocket.disconnect()
+        assert visit.wait_gone().received.frames == numbered(2)
+
     host.expect_log(SLOWED)
-    at_once(play, [("/slow", 10), ("/pinged", 10), ("/pinged", 200000)])
+    side_by_side(partial(stays, "/slow", 10), partial(stays, "/pinged", 10),
+                 partial(stays, "/pinged", 200000), leaves)
 
 
 @places(strict="message_rate 1/m burst=3 close")

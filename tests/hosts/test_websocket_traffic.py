@@ -5,7 +5,7 @@ import time
 from harness import h2, ws
 from harness.backend import pattern
 from harness.fixtures import configure, places
-from harness.util import at_once, settled, until
+from harness.util import settled, until
 
 limited = configure(nginx="h2ws_max_message 1k;", apache="H2WSMaxMessage 1024")
 pinging = configure(nginx="h2ws_ping 1s;", apache="H2WSPing 1")
@@ -105,24 +105,24 @@ def test_request_limits_and_timers_do_not_apply(host):
 
 @places(pinged="ping 2s")
 @configure(proxy_timeout=4, apache="Timeout 4")
-def test_the_proxy_timeout_ends_only_a_silent_websocket_without_pings(open_sink):
-    def silent():
+def test_the_proxy_timeout_ends_only_a_silent_websocket_without_pings(side_by_side):
+    def silent(open_sink):
         websocket, visit = open_sink()
         assert websocket.wait().ended and not websocket.raw and not visit.wait_gone().raw
 
-    def sending():
+    def sending(open_sink):
         websocket, visit = open_sink()
         for _ in range(10):
             websocket.send_frame(ws.TEXT)
             assert not websocket.poll(lambda: websocket.over, 0.5)
 
-    def receiving():
+    def receiving(open_sink):
         websocket, visit = open_sink()
         for _ in range(10):
             visit.send_frame(ws.TEXT)
             assert not websocket.poll(lambda: websocket.over, 0.5)
 
-    def pinged():
+    def pinged(open_sink):
         websocket, visit = open_sink("/pinged", "echo")
         websocket.wait_for(lambda: len(websocket.received.frames) == 3, "three Pings")
         assert [opcode for opcode, _ in websocket.received.frames] == [ws.PING] * 3
@@ -131,7 +131,7 @@ def test_the_proxy_timeout_ends_only_a_silent_websocket_without_pings(open_sink)
         assert [frame for frame in visit.received.frames if frame[0] != ws.PONG] == \
             [(ws.BINARY, b"hello")]
 
-    at_once(lambda case: case(), [silent, sending, receiving, pinged])
+    side_by_side(silent, sending, receiving, pinged)
 
 
 @pinging
@@ -158,8 +158,7 @@ def test_a_side_that_does_not_read_holds_the_other_back_and_loses_nothing(host, 
     assert open_sink(route="echo")[0].echo(bytes(100000))
     before = host.memory()
     (slow, firehose), (fast, deaf) = open_sink(route="firehose"), open_sink(route="deaf")
-    data = b"".join(ws.frame(ws.BINARY, pattern(50000, offset), key=bytes(4))
-                    for offset in range(600))
+    data = b"".join(ws.head(ws.BINARY, 50000) + pattern(50000, offset) for offset in range(600))
     sent = fast.send(data, stall=0.5)
     assert sent < len(data) and settled(lambda: firehose.sent, 0.2) < 24 << 20
     host.assert_memory_within(before, 8 << 20)
@@ -172,8 +171,8 @@ def test_a_side_that_does_not_read_holds_the_other_back_and_loses_nothing(host, 
 
 
 @configure(nginx="h2ws_ping 2s;", apache="H2WSPing 2")
-def test_a_ping_does_not_end_a_client_that_cannot_answer_yet(open_sink):
-    def reads_slowly():
+def test_a_ping_does_not_end_a_client_that_cannot_answer_yet(side_by_side):
+    def reads_slowly(open_sink):
         """The Ping is far behind in the output."""
         websocket, visit = open_sink(route="firehose", receive_buffer=16384)
         for offset in range(0, 1250000, 50000):
@@ -181,11 +180,11 @@ def test_a_ping_does_not_end_a_client_that_cannot_answer_yet(open_sink):
             time.sleep(0.2)
         assert not visit.gone
 
-    def has_a_backend_that_does_not_read():
+    def has_a_backend_that_does_not_read(open_sink):
         """The Pong could not be taken."""
         websocket, visit = open_sink(route="deaf")
         websocket.answers_pings = False
         websocket.send(ws.head(ws.BINARY, 1 << 40) + bytes(30 << 20), stall=0.5)
         assert not websocket.poll(lambda: websocket.over, 4.5)
 
-    at_once(lambda case: case(), [reads_slowly, has_a_backend_that_does_not_read])
+    side_by_side(reads_slowly, has_a_backend_that_does_not_read)

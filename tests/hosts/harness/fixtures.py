@@ -1,4 +1,5 @@
 """The pytest side: which hosts a test runs on, and their start and end."""
+import functools
 import itertools
 
 import pytest
@@ -6,9 +7,10 @@ import pytest
 from .apache import Apache
 from .backend import Backend
 from .nginx import Nginx
-from .util import raise_descriptor_limit
+from .util import at_once, raise_descriptor_limit
 
 HOSTS = {"nginx": Nginx, "apache": Apache}
+TRANSPORTS = ["h2", "http1"]
 
 # configure(nginx=..., apache=..., **for_both): each host's part is text, or a dict of options
 # with the text under "config". Text from several marks is joined.
@@ -95,25 +97,40 @@ def client(host):
     return host.connect()
 
 
-@pytest.fixture(params=["h2", "http1"])
+@pytest.fixture(params=TRANSPORTS)
 def transport(request):
     """What a WebSocket's client speaks. Give it to host.websocket()."""
     return request.param
 
 
 @pytest.fixture
-def open_sink(host, backend, transport):
-    """Opens a WebSocket whose two ends the test plays, and returns the client's and the backend's.
-
-    `place` is the part of the path that picks a location.
-    """
+def openers(host, backend):
+    """`open_sink` for each transport. A test that has to wait long runs both at once with these."""
     numbers = itertools.count()
 
-    def open_one(place="/ws", route="sink", **options):
+    def open_one(transport, place="/ws", route="sink", **options):
         path = f"{place}/{next(numbers)}/{route}"
         return host.websocket(transport, path, **options), backend.visit(path)
 
-    return open_one
+    return {transport: functools.partial(open_one, transport) for transport in TRANSPORTS}
+
+
+@pytest.fixture
+def open_sink(openers, transport):
+    """Opens a WebSocket whose two ends the test plays, and returns the client's and the backend's.
+
+    `place` is the part of the path that picks a location, and `route` picks what the backend does.
+    """
+    return openers[transport]
+
+
+@pytest.fixture
+def side_by_side(openers):
+    """Runs functions that take `open_sink`, all at once and each on both transports."""
+    def run(*cases):
+        at_once(lambda job: job[0](job[1]), list(itertools.product(cases, openers.values())))
+
+    return run
 
 
 @pytest.hookimpl(hookwrapper=True)
