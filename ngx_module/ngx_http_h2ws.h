@@ -27,6 +27,8 @@ typedef struct {
     ngx_flag_t enabled;    /* in any server */
     ngx_flag_t tuned;      /* a WebSocket directive is in force somewhere */
     ngx_flag_t raw_header; /* a module is loaded that reads a request's head as it came */
+    const char *for_http2; /* a directive that is written somewhere, and has no other use */
+    ngx_array_t ruled;     /* the ngx_http_conf_ctx_t of innermost locations with an own rule */
     ngx_msec_t longest_drain;
     ngx_shm_zone_t *zone;
 } ngx_http_h2ws_main_conf_t;
@@ -67,6 +69,7 @@ ngx_module_t *ngx_http_h2ws_find_module(ngx_conf_t *cf, const char *name);
 void *ngx_http_h2ws_find_setting(ngx_conf_t *cf, ngx_http_conf_ctx_t *ctx, const char *module,
                                  const char *directive);
 void ngx_http_h2ws_check_ports(ngx_conf_t *cf);
+void ngx_http_h2ws_check_rules(ngx_conf_t *cf);
 char *ngx_http_h2ws_check_location(ngx_conf_t *cf, void *parent, void *child);
 
 /* ngx_http_h2ws_status.c */

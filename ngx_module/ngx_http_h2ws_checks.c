@@ -100,22 +100,89 @@ ngx_http_h2ws_passes_upgrade(ngx_conf_t *cf)
 
     for (i = 0; i < (*headers)->nelts; i++) {
         if (ngx_strcasecmp(header[i].key.data, (u_char *)"Upgrade") == 0) {
-            return 1;
+            return header[i].value.len != 0;
         }
     }
 
     return 0;
 }
 
-/* For a proxy_pass without variables. The module's settings start with those of any upstream. */
+/* For an address without variables. Such a module's settings start with those of any upstream. */
 static ngx_flag_t
-ngx_http_h2ws_proxies(ngx_conf_t *cf)
+ngx_http_h2ws_passes_to(ngx_conf_t *cf, const char *name)
 {
-    ngx_module_t *proxy = ngx_http_h2ws_find_module(cf, "ngx_http_proxy_module");
+    ngx_module_t *module = ngx_http_h2ws_find_module(cf, name);
     ngx_http_conf_ctx_t *ctx = cf->ctx;
-    ngx_http_upstream_conf_t *conf = proxy ? ctx->loc_conf[proxy->ctx_index] : NULL;
+    ngx_http_upstream_conf_t *conf = module ? ctx->loc_conf[module->ctx_index] : NULL;
 
     return conf && conf->upstream;
+}
+
+static ngx_flag_t
+ngx_http_h2ws_cannot_upgrade(ngx_conf_t *cf)
+{
+    return ngx_http_h2ws_passes_to(cf, "ngx_http_fastcgi_module") ||
+           ngx_http_h2ws_passes_to(cf, "ngx_http_grpc_module") ||
+           ngx_http_h2ws_passes_to(cf, "ngx_http_memcached_module");
+}
+
+/* The proxy's settings are inherited by locations that do not use them, too. */
+static ngx_flag_t
+ngx_http_h2ws_may_proxy(ngx_conf_t *cf)
+{
+    ngx_http_core_loc_conf_t *clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
+
+    return clcf->handler && ngx_http_h2ws_passes_upgrade(cf) && !ngx_http_h2ws_cannot_upgrade(cf) &&
+           !ngx_http_h2ws_passes_to(cf, "ngx_http_uwsgi_module") &&
+           !ngx_http_h2ws_passes_to(cf, "ngx_http_scgi_module");
+}
+
+/* Why no WebSocket opens in this location, with the cure; NULL if one may. */
+static const char *
+ngx_http_h2ws_find_obstacle(ngx_conf_t *cf)
+{
+    ngx_http_core_loc_conf_t *clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
+
+    /* Lua can answer in an earlier phase. */
+    if ((clcf->handler == NULL && !ngx_http_h2ws_find_module(cf, "ngx_http_lua_module")) ||
+        ngx_http_h2ws_cannot_upgrade(cf)) {
+        return "serves no WebSocket; move it to the location that answers them";
+    }
+
+    if (ngx_http_h2ws_passes_to(cf, "ngx_http_proxy_module") && !ngx_http_h2ws_passes_upgrade(cf)) {
+        return "proxies no WebSocket; add \"proxy_set_header Upgrade $http_upgrade\"";
+    }
+
+    return NULL;
+}
+
+static void
+ngx_http_h2ws_check_rule(ngx_conf_t *cf)
+{
+    ngx_http_core_srv_conf_t *cscf = ngx_http_conf_get_module_srv_conf(cf, ngx_http_core_module);
+    ngx_http_core_loc_conf_t *clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
+    ngx_http_h2ws_loc_conf_t *lcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_h2ws_module);
+    const char *obstacle = ngx_http_h2ws_find_obstacle(cf);
+
+    if (obstacle) {
+        ngx_log_error(NGX_LOG_WARN, cf->log, 0,
+                      "\"%V\" has no effect in location \"%V\" of the server in %s:%ui, which %s",
+                      lcf->own_rule, &clcf->name, cscf->file_name, cscf->line, obstacle);
+    }
+}
+
+/* Call once all modules have merged, since Nchan and others set a location's handler only then. */
+void
+ngx_http_h2ws_check_rules(ngx_conf_t *cf)
+{
+    ngx_http_h2ws_main_conf_t *mcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_h2ws_module);
+    ngx_conf_t there = *cf;
+    ngx_uint_t i;
+
+    for (i = 0; i < mcf->ruled.nelts; i++) {
+        there.ctx = (ngx_http_conf_ctx_t *)mcf->ruled.elts + i;
+        ngx_http_h2ws_check_rule(&there);
+    }
 }
 
 /* Runs as the filter module's merge, when the proxy module's settings are final. */
@@ -126,21 +193,24 @@ ngx_http_h2ws_check_location(ngx_conf_t *cf, void *parent, void *child)
     ngx_http_core_loc_conf_t *clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
     ngx_http_h2ws_loc_conf_t *lcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_h2ws_module);
     ngx_http_h2ws_main_conf_t *mcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_h2ws_module);
+    ngx_http_conf_ctx_t *ruled;
     ngx_msec_t *timeout;
 
     mcf->tuned |= lcf->rules.ping || lcf->rules.drain || lcf->rules.max_message || lcf->rules.rate;
     mcf->longest_drain = ngx_max(mcf->longest_drain, lcf->rules.drain);
 
     /* The locations inside it may well pass WebSockets on. */
-    if (lcf->own_rule && clcf->locations == NULL && ngx_http_h2ws_proxies(cf) &&
-        !ngx_http_h2ws_passes_upgrade(cf)) {
-        ngx_log_error(NGX_LOG_WARN, cf->log, 0,
-                      "\"%V\" has no effect in location \"%V\" of the server in %s:%ui, which "
-                      "proxies no WebSocket; add \"proxy_set_header Upgrade $http_upgrade\"",
-                      lcf->own_rule, &clcf->name, cscf->file_name, cscf->line);
+    if (lcf->own_rule && clcf->name.len && clcf->locations == NULL) {
+        ruled = ngx_array_push(&mcf->ruled);
+
+        if (ruled == NULL) {
+            return NGX_CONF_ERROR;
+        }
+
+        *ruled = *(ngx_http_conf_ctx_t *)cf->ctx;
     }
 
-    if (lcf->rules.ping == 0 || clcf->handler == NULL || !ngx_http_h2ws_passes_upgrade(cf)) {
+    if (lcf->rules.ping == 0 || !ngx_http_h2ws_may_proxy(cf)) {
         return NGX_CONF_OK;
     }
 
@@ -189,6 +259,11 @@ ngx_http_h2ws_check_cycle(ngx_cycle_t *cycle, void *conf)
                       "the \"h2ws_*\" directives have no effect without the epoll or kqueue event "
                       "method; remove \"use %s\" from the \"events\" block",
                       ecf->name);
+    }
+
+    if (mcf->for_http2 && !mcf->enabled) {
+        ngx_log_error(NGX_LOG_WARN, cycle->log, 0,
+                      "\"%s\" has no effect while no server has \"h2ws on\"", mcf->for_http2);
     }
 
     if (ccf->shutdown_timeout && mcf->longest_drain > ccf->shutdown_timeout) {

@@ -55,7 +55,14 @@ static ngx_command_t ngx_http_h2ws_commands[] = {
 static void *
 ngx_http_h2ws_create_main_conf(ngx_conf_t *cf)
 {
-    return ngx_pcalloc(cf->pool, sizeof(ngx_http_h2ws_main_conf_t));
+    ngx_http_h2ws_main_conf_t *conf = ngx_pcalloc(cf->pool, sizeof(ngx_http_h2ws_main_conf_t));
+
+    if (conf == NULL ||
+        ngx_array_init(&conf->ruled, cf->temp_pool, 4, sizeof(ngx_http_conf_ctx_t)) != NGX_OK) {
+        return NULL;
+    }
+
+    return conf;
 }
 
 static void *
@@ -139,6 +146,14 @@ ngx_http_h2ws_merge_srv_conf(ngx_conf_t *cf, void *parent, void *child)
 
     conf->configured = ngx_http_h2ws_has_directive(conf) || ngx_http_h2ws_has_directive(prev);
 
+    if (conf->websocket == 1 || prev->websocket == 1) {
+        mcf->for_http2 = "h2ws_websocket";
+    }
+
+    if (conf->max_streams != NGX_CONF_UNSET_UINT || prev->max_streams != NGX_CONF_UNSET_UINT) {
+        mcf->for_http2 = "h2ws_max_concurrent_streams";
+    }
+
     ngx_conf_merge_value(conf->enable, prev->enable, 0);
     ngx_conf_merge_value(conf->websocket, prev->websocket, 1);
     ngx_conf_merge_value(conf->strict, prev->strict, 0);
@@ -197,6 +212,8 @@ ngx_http_h2ws_init(ngx_conf_t *cf)
     if (mcf->tuned && ngx_http_h2ws_add_handshake_check(cf) != NGX_OK) {
         return NGX_ERROR;
     }
+
+    ngx_http_h2ws_check_rules(cf);
 
     if (!mcf->enabled) {
         return NGX_OK;
