@@ -71,6 +71,17 @@ ngx_http_h2ws_fail(ngx_http_request_t *r)
     ngx_http_run_posted_requests(c);
 }
 
+/* epoll reports room to write along with every read, though seldom does anything wait for it. */
+static ngx_flag_t
+ngx_http_h2ws_is_needless(ngx_http_h2ws_tunnel_t *t, ngx_event_t *ev)
+{
+    ngx_http_upstream_t *u = t->upstream;
+    ngx_connection_t *c = t->request->connection, *backend = u->peer.connection;
+
+    return ev->write && !ev->timer_set && !ev->timedout && backend && !t->client_left &&
+           !u->buffer.start && !u->from_client.start && !c->read->ready && !backend->read->ready;
+}
+
 /* Stands in for the handlers of all four events, the client's and the backend's. */
 static void
 ngx_http_h2ws_relay(ngx_event_t *ev)
@@ -81,6 +92,10 @@ ngx_http_h2ws_relay(ngx_event_t *ev)
     ngx_http_h2ws_tunnel_t *t = ngx_http_get_module_ctx(r->main, ngx_http_h2ws_module);
 
     /* There is none once a post_action has begun. */
+    if (t && ngx_http_h2ws_is_needless(t, ev)) {
+        return;
+    }
+
     if (t && (ngx_http_h2ws_lend(&t->upstream->buffer, c->log) != NGX_OK ||
               ngx_http_h2ws_lend(&t->upstream->from_client, c->log) != NGX_OK)) {
         ngx_http_h2ws_fail(r);

@@ -1,7 +1,14 @@
-"""nginx sees each stream as a connection. What it does to one must not reach the real socket."""
+"""Where the module does what nginx has no interface for.
+
+nginx sees each stream as a connection, and what it does to one must not reach the real socket. A
+WebSocket on HTTP/1.1 has its recv() and send() replaced; test_nginx_upgrades.py and
+test_nginx_scripting_sockets.py hold those to what nginx's handlers expect of a socket.
+"""
 import contextlib
+import os
 import socket
 import ssl
+import time
 
 import pytest
 
@@ -230,3 +237,89 @@ def test_connections_that_never_speak_are_closed(host):
         with dial(port, False) as sock, contextlib.suppress(ConnectionResetError):
             sock.sendall(first)
             assert sock.makefile("rb").read() == b""
+
+
+# ---- A WebSocket on HTTP/1.1 ----
+
+@configure(nginx="h2ws_max_message 1k;")
+@both_transports
+def test_a_client_that_is_still_sending_is_not_reset_at_the_backends_end(host, backend, tls):
+    websocket = host.websocket("http1", "/ws/sink", tls)
+    visit = backend.visit("/ws/sink")
+    visit.send_frame(ws.CLOSE, ws.code(4000))
+    visit.close()
+    assert websocket.wait().received.close_codes == [4000]
+    websocket.send(ws.frame(ws.BINARY, bytes(1000)) * 10000)
+    websocket.hang_up()
+    host.wait_log("/ws/sink", "access.log")
+
+
+@configure(nginx="h2ws_ping 10ms; lingering_timeout 1m; lingering_time 1m;")
+@both_transports
+def test_nginx_does_not_linger_on_a_client_that_was_given_up(host, tls):
+    host.websocket("http1", tls=tls)
+    host.wait_log("/ws/echo", "access.log")
+    assert not host.lines(r"shutdown\(\) failed")
+
+
+@configure(nginx="h2ws_ping 100ms;")
+@both_transports
+def test_no_ping_is_written_while_nginx_lingers(host, backend, tls):
+    websocket = host.begin_websocket("http1", "/ws/manual", tls)
+    visit = backend.visit("/ws/manual")
+    visit.upgrade()
+    visit.close()
+    websocket.wait_head().wait()
+    time.sleep(0.3)
+    assert not host.lines("/ws/manual", "access.log")
+    websocket.disconnect()
+    assert host.wait_log("/ws/manual", "access.log") and not host.lines("failed|Ping")
+
+
+@configure(nginx="h2ws_max_message 1k; error_page 400 /text.txt;")
+def test_a_handshake_with_a_body_gets_the_error_page(host):
+    websocket = host.begin_websocket("http1", fields=[("Content-Length", 1)], early=b"x")
+    websocket.wait_for(lambda: websocket.raw == FILES["text.txt"], "the page")
+    assert websocket.status == 400
+
+
+@contextlib.contextmanager
+def one_segment(sock):
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+    yield
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+
+
+def test_records_that_come_together_are_all_read(host, backend):
+    websocket, visit = host.websocket("http1", "/ws/sink"), backend.visit("/ws/sink")
+    messages = [(ws.BINARY, pattern(number * 100)) for number in range(20)]
+    with one_segment(websocket.sock):
+        for message in messages:
+            websocket.send_frame(*message)
+    assert visit.wait_frames(20) == messages
+    with one_segment(websocket.sock), contextlib.suppress(ssl.SSLWantReadError):
+        websocket.send_frame(ws.TEXT, b"last")
+        websocket.sock.setblocking(False)
+        websocket.sock.unwrap()
+    assert visit.wait_gone().received.frames == [*messages, (ws.TEXT, b"last")]
+
+
+def test_an_end_without_close_notify_reaches_the_backend(host):
+    websocket = host.websocket("http1", "/ws/tally")
+    websocket.send(b"", end=True)
+    assert websocket.wait().raw == b"0 bytes"
+
+
+def test_a_damaged_record_ends_its_socket_and_no_other(host, backend):
+    witness, websocket = host.websocket("http1"), host.websocket("http1", "/ws/sink")
+    os.write(websocket.sock.fileno(), b"\x17\x03\x03\x00\x20" + bytes(32))
+    assert backend.visit("/ws/sink").wait_gone().raw == b"" and witness.echo()
+    assert len(host.wait_log(r"\[info\].* SSL_read\(\) failed .*bad record mac")) == 1
+
+
+def test_an_idle_socket_holds_no_buffers(host):
+    """Without h2ws it takes 47 KiB."""
+    assert host.websocket("http1").echo(bytes(20000))
+    before = host.memory()
+    assert all(host.websocket("http1").echo(bytes(20000)) for _ in range(30))
+    host.assert_memory_within(before, 30 * 36 << 10)

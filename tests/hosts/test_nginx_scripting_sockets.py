@@ -77,7 +77,11 @@ local function read(socket, deliver)
 end
 
 local function write(socket)
-    while socket:send_text("tick") do ngx.sleep(0.02) end
+    while true do
+        local sent, failure = socket:send_text("tick")
+        if not sent then return ngx.log(ngx.NOTICE, failure) end
+        ngx.sleep(0.02)
+    end
 end
 
 local function note(data)
@@ -148,11 +152,22 @@ class TestLua:
         host.wait_log("ended with Close 1009")
         assert ending(host, "/lua/reader") == "ws_too_big server 1009" and not host.lines("got ")
 
+    @lua("")
+    def test_a_script_hears_what_a_lost_client_had_sent(self, host, connect):
+        websocket = connect("/lua/reader")
+        websocket.send_frame(ws.TEXT, b"first")
+        host.wait_log("got first")
+        websocket.send_frame(ws.TEXT, b"last")
+        websocket.hang_up()
+        assert ending(host, "/lua/reader") == "connection_lost client -"
+        assert host.lines("got last") and host.lines("ended without Close")
+
     @lua("h2ws_ping 700ms;")
     def test_a_client_stays_until_it_misses_a_ping(self, host, connect):
         at_once(lambda path: answer_one_ping(connect(path)), BUSY_SCRIPTS)
         assert [ending(host, path) for path in BUSY_SCRIPTS] == ["timeout server -"] * 3
         assert len(host.wait_log("did not answer a WebSocket Ping")) == 3
+        assert host.lines(r"failed to send frame: (broken pipe.*HTTP/1\.1|error.*HTTP/2\.0)")
 
     @lua("h2ws_ping 700ms;", listen="deferred", switch="h2ws off;")
     def test_a_pong_is_heard_where_nginx_never_waited_for_input(self, host):
@@ -218,6 +233,18 @@ class TestLua:
             [(ws.BINARY, bytes([number]) * 50000) for number in range(1, 21)]
         websocket.hang_up()
         assert ending(host, "/lua/burst") == "ws_no_close backend -"
+
+    @lua("")
+    @configure(nginx="""location = /early {
+        access_by_lua_block { require("scripts").echo() ngx.exit(444) }
+        h2ws_max_message 5;
+    }""")
+    def test_a_script_may_answer_before_the_content_phase(self, host, transport):
+        websocket = host.websocket(transport, "/early")
+        assert websocket.echo(b"short")
+        websocket.send_frame(ws.TEXT, b"longer")
+        assert websocket.receive() == (ws.CLOSE, ws.code(1009))
+        host.wait_log("WebSocket message over")
 
     @lua("", main="worker_shutdown_timeout 100ms;")
     def test_worker_shutdown_timeout_ends_a_script(self, host, connect):

@@ -61,7 +61,8 @@ def leave(host, old, *websockets):
     location /conditional/ {{ h2ws_max_message 40; {UPGRADE}
                              if ($http_upgrade) {{ proxy_pass http://127.0.0.1:@backend@; }} }}""")
 def test_the_rules_are_those_of_the_location_that_answers(host, backend, transport):
-    host.expect_log(host.BACKEND_REFUSED, 'has no effect in location "/(tried|failed)/"')
+    host.expect_log(host.BACKEND_REFUSED)
+    host.wait_log('has no effect in location "/(tried|failed)/"', count=2)
     backend.routes["onward"] = \
         lambda visit: visit.respond(fields=[("X-Accel-Redirect", "/ws/echo")])
     for path, size in {"/tried/echo": 20, "/failed/echo": 20, "/down/echo": 20, "/sent/onward": 10,
