@@ -138,7 +138,7 @@ backend< text "after"
 backend> text "reload"
 < text "reload"
 
-=== TEST 15: with h2ws_drain a reload sends Close 1001 both ways
+=== TEST 15: with h2ws_drain a reload sends Close 1012, and the client's last message passes
 --- config
 h2ws_drain 200ms;
 --- websocket
@@ -146,10 +146,12 @@ reload
 < GOAWAY 0 2147483647 NO_ERROR
 < PING 0
 < GOAWAY 0 1 NO_ERROR
-< close 1001
-backend< close 1001
-> close 1001
-backend> close 1001
+< close 1012
+> text "last"
+> close 1012
+backend< text "last"
+backend< close 1012
+backend> close 1012
 < END_STREAM
 > DATA 1 END_STREAM
 < EOF
@@ -201,3 +203,18 @@ h2ws_max_message 1k;
 < close 1002
 backend< close 1002
 > EOF
+
+=== TEST 20: h2ws_message_rate with close sends 1008 both ways
+--- config
+h2ws_message_rate 1/m burst=2 close;
+--- websocket
+> text "one"
+> text "two"
+> text "three"
+< close 1008
+backend< text "one"
+backend< text "two"
+backend< close 1008
+> EOF
+--- error_log
+client sent more WebSocket messages than 1 in 60000 ms with a burst of 2

@@ -1,11 +1,12 @@
 package Test::H2WS;
 
-# Test::Nginx::Socket with the module loaded and "h2ws on", and two more sections:
+# Test::Nginx::Socket with the module loaded and "h2ws on", and three more sections:
 #
 #   --- frames      a script for one HTTP/2 connection and its backend (see Test::H2WS::Script)
 #   --- websocket   the same, after a handshake that opens stream 1 as a WebSocket to /ws
+#   --- upgrade     a script for a WebSocket to /ws on HTTP/1.1, after its handshake
 #
-# A block without either is an ordinary HTTP/1.1 block. /app and /ws are proxied to the script's
+# A block without any is an ordinary HTTP/1.1 block. /app and /ws are proxied to the script's
 # backend. Any error log line of level "warn" or above, up to nginx's exit, fails the block unless
 # its "--- error_log" names it.
 
@@ -21,6 +22,7 @@ use Test::Nginx::Socket -Base;
 
 use IO::Socket::INET;
 use Test::H2WS::Script;
+use Test::H2WS::Upgrade;
 
 my $PROXIES = <<'END';
 location /app {
@@ -38,6 +40,13 @@ my $HANDSHAKE = <<'END';
 backend< request
 backend> upgrade
 < HEADERS 1 :status=200
+END
+
+my $UPGRADE = <<'END';
+> upgrade /ws
+backend< request
+backend> upgrade
+< upgrade
 END
 
 # Bound but not listening: nginx can take the port, and nothing else is given it between blocks.
@@ -70,11 +79,12 @@ my $run_http1 = $Test::Nginx::Util::RunTestHelper;
 
 $Test::Nginx::Util::RunTestHelper = sub {
     my $block = $_[0];
-    my $script = defined $block->websocket ? $HANDSHAKE . $block->websocket : $block->frames;
+    my $script = defined $block->websocket ? $HANDSHAKE . $block->websocket
+        : defined $block->upgrade ? $UPGRADE . $block->upgrade : $block->frames;
+    my $player = defined $block->upgrade ? 'Test::H2WS::Upgrade' : 'Test::H2WS::Script';
 
     if (defined $script) {
-        Test::H2WS::Script->new($Reserved->sockport, $backend, \&master_pid)
-            ->run($block->name, $script);
+        $player->new($Reserved->sockport, $backend, \&master_pid)->run($block->name, $script);
     } else {
         $run_http1->(@_);
     }

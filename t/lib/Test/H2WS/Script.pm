@@ -32,12 +32,18 @@ use Test::More ();
 sub new {
     my ($class, $port, $listener, $master_pid) = @_;
     return bless {
-        client => Test::H2WS::Client->connect_to($port),
+        client => $class->_connect($port),
+        port => $port,
         listener => $listener,
         master_pid => $master_pid,
         unsent => '',
         tunnel => '',
     }, $class;
+}
+
+sub _connect {
+    my (undef, $port) = @_;
+    return Test::H2WS::Client->connect_to($port);
 }
 
 my $STRING = qr/"(?:\\.|[^"\\])*"/;
@@ -171,6 +177,12 @@ sub _backend_sends {
                          (map { s/=/: /r } @words), '', '');
 }
 
+sub _let_nginx_catch_up {
+    my ($self) = @_;
+    $self->{client}->frames_until_quiet;
+    return;
+}
+
 sub _backend_gets {
     my ($self, $first, @words) = @_;
     my $backend = $self->{backend};
@@ -183,7 +195,7 @@ sub _backend_gets {
     }
 
     if ($first eq 'nothing') {
-        $self->{client}->frames_until_quiet;
+        $self->_let_nginx_catch_up;
         die "a connection came\n" if IO::Select->new($self->{listener})->can_read(0);
         die "bytes or their end came\n" if $backend && !$backend->is_quiet;
         return;
@@ -195,12 +207,18 @@ sub _backend_gets {
     return _expect([$first], $backend->take(length $first));
 }
 
+sub _reload {
+    my ($self) = @_;
+    kill HUP => $self->{master_pid}->() or die "cannot signal nginx: $!\n";
+    return;
+}
+
 my %ACTIONS = (
-    '>' => \&_client_sends,
-    '<' => \&_client_gets,
-    'backend>' => \&_backend_sends,
-    'backend<' => \&_backend_gets,
-    'reload' => sub { kill HUP => $_[0]{master_pid}->() or die "cannot signal nginx: $!\n" },
+    '>' => '_client_sends',
+    '<' => '_client_gets',
+    'backend>' => '_backend_sends',
+    'backend<' => '_backend_gets',
+    'reload' => '_reload',
 );
 
 sub _step {
@@ -208,7 +226,8 @@ sub _step {
     my ($action, @words) = _words($line);
 
     $self->_flush if $action ne '>';
-    ($ACTIONS{$action} // die "unknown action\n")->($self, @words);
+    my $method = $ACTIONS{$action} // die "unknown action\n";
+    $self->$method(@words);
     return;
 }
 
