@@ -13,8 +13,8 @@ typedef struct {
 
 static ngx_log_handler_pt ngx_http_h2ws_nginx_log_handler;
 
-/* NULL if the peer is a trusted proxy that names its clients only in their requests. */
-static ngx_str_t *
+/* Empty if the peer is a trusted proxy that names its clients only in their requests. */
+static ngx_str_t
 ngx_http_h2ws_find_client(ngx_connection_t *c, void **loc_conf)
 {
     const ngx_http_h2ws_realip_t *realip =
@@ -22,12 +22,12 @@ ngx_http_h2ws_find_client(ngx_connection_t *c, void **loc_conf)
 
     if (realip == NULL || realip->trusted == NULL ||
         ngx_cidr_match(c->sockaddr, realip->trusted) != NGX_OK) {
-        return &c->addr_text;
+        return c->addr_text;
     }
 
     return realip->source == NGX_HTTP_H2WS_FROM_PROXY_HEADER && c->proxy_protocol
-               ? &c->proxy_protocol->src_addr
-               : NULL;
+               ? c->proxy_protocol->src_addr
+               : (ngx_str_t)ngx_null_string;
 }
 
 /* Tools that ban an address look for "client:", so a proxy is never called that. */
@@ -37,15 +37,15 @@ ngx_http_h2ws_log_handler(ngx_log_t *log, u_char *buf, size_t len)
     ngx_http_h2ws_log_ctx_t *ctx = log->data;
     ngx_connection_t *c = ctx->http.connection;
     ngx_http_request_t *r = ctx->http.request;
-    ngx_str_t *client = ngx_http_h2ws_find_client(c, r ? r->loc_conf : ctx->loc_conf);
+    ngx_str_t client = ngx_http_h2ws_find_client(c, r ? r->loc_conf : ctx->loc_conf);
     u_char *p = buf, *last = buf + len;
 
     if (log->action) {
         p = ngx_slprintf(p, last, " while %s", log->action);
     }
 
-    p = client ? ngx_slprintf(p, last, ", client: %V", client)
-               : ngx_slprintf(p, last, ", proxy: %V", &c->addr_text);
+    p = client.len ? ngx_slprintf(p, last, ", client: %V", &client)
+                   : ngx_slprintf(p, last, ", proxy: %V", &c->addr_text);
     p = r ? r->log_handler(r, ctx->http.current_request, p, last - p)
           : ngx_slprintf(p, last, ", server: %V", &c->listening->addr_text);
 
