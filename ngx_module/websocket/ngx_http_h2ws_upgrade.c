@@ -41,8 +41,14 @@ ngx_http_h2ws_drive_upgrade(ngx_http_h2ws_upgrade_t *up)
         rc = ngx_http_h2ws_write(up, NULL, 0) == H2WS_AGAIN ? H2WS_AGAIN : H2WS_OK;
     }
 
-    /* This keeps nginx from ending the request over unsent bytes. */
-    if (rc == H2WS_AGAIN) {
+    if (up->closing && (rc == H2WS_END || rc == H2WS_CLOSED)) {
+        up->closing = 0;
+        c->read->eof |= rc == H2WS_CLOSED || h2ws_upgrade_info(up->engine, H2WS_INFO_PEER_ENDED);
+        ngx_http_h2ws_raise(c->write);
+    }
+
+    /* This keeps nginx from ending the request over unsent bytes, or an unanswered Close. */
+    if (rc == H2WS_AGAIN || up->closing) {
         c->buffered |= NGX_HTTP_H2WS_BUFFERED;
 
     } else {
@@ -85,8 +91,14 @@ ngx_http_h2ws_upgrade_turn(ngx_event_t *turn)
         return;
     }
 
-    if (up->tunnel == NULL) {
+    if (up->tunnel == NULL || up->closing) {
         ngx_http_h2ws_read_ahead(up);
+    }
+
+    /* No backend takes what comes before the answer. */
+    if (up->closing && (due = h2ws_upgrade_peek(up->engine, &data)) > 0) {
+        h2ws_upgrade_consume(up->engine, due);
+        ngx_post_event(c->read, &ngx_posted_next_events);
     }
 
     rc = ngx_http_h2ws_drive_upgrade(up);
@@ -149,6 +161,10 @@ ngx_http_h2ws_note_read_event(ngx_http_h2ws_upgrade_t *up)
 
     if (c->close) {
         h2ws_upgrade_quit(up->engine, H2WS_CAUSE_HOST_RESET);
+
+    } else if (up->closing) {
+        ngx_http_h2ws_wake_upgrade(up);
+        return 0;
 
     } else if (c->read->pending_eof && up->tunnel) {
         up->tunnel->client_left = 1;

@@ -24,6 +24,7 @@ typedef struct {
     unsigned held_back : 1; /* the handler has left input unread */
     unsigned unread : 1;    /* the socket may hold input */
     unsigned hung_up : 1;   /* the read event's pending_eof, which a script sees later */
+    unsigned closing : 1;   /* the proxy has ended, and the client has yet to answer a Close */
     unsigned shut : 1;
     unsigned closed : 1;
 } ngx_http_h2ws_upgrade_t;

@@ -281,6 +281,13 @@ ngx_http_h2ws_upgrade_send_chain(ngx_connection_t *c, ngx_chain_t *in, off_t lim
     /* The proxy has ended, and a client that is gone is not to be lingered on. */
     if (up->tunnel && in && in->buf->last_buf) {
         c->read->eof |= up->closed || h2ws_upgrade_info(up->engine, H2WS_INFO_PEER_ENDED);
+
+        /* nginx would end now, and Firefox takes a Close that it cannot answer for unclean. */
+        if (!c->read->eof && h2ws_upgrade_info(up->engine, H2WS_INFO_CLOSE_CODE)) {
+            h2ws_upgrade_tell(up->engine, H2WS_BACKEND_ENDED);
+            up->closing = 1;
+            c->buffered |= NGX_HTTP_H2WS_BUFFERED;
+        }
     }
 
     while (!ngx_http_h2ws_is_blocked(up) &&

@@ -29,7 +29,7 @@ def test_the_client_closes_first(open_sink):
     assert websocket.received.close_codes == peer.wait_gone().received.close_codes == [4000]
 
 
-def test_the_end_waits_for_the_answer_to_the_backends_close(host, open_sink, transport):
+def test_the_end_waits_for_the_answer_to_the_backends_close(open_sink):
     for hangs_up in (False, True):
         websocket, peer = open_sink()
         peer.send_frame(ws.BINARY, pattern(30000))
@@ -39,8 +39,7 @@ def test_the_end_waits_for_the_answer_to_the_backends_close(host, open_sink, tra
         assert websocket.receive() == (ws.BINARY, pattern(30000))
         assert websocket.receive() == (ws.CLOSE, ws.code(4001, b"bye"))
         websocket.idle(0.3)
-        # On HTTP/1.1, nginx passes a backend's end on at once, as it does without h2ws.
-        assert websocket.over == (hangs_up and (host.name, transport) == ("nginx", "http1"))
+        assert not websocket.over
         websocket.send_close(4001)
         assert_clean_end(websocket)
         assert hangs_up or peer.wait_frames(1) == [(ws.CLOSE, ws.code(4001))]
