@@ -1,7 +1,7 @@
 """The WebSocket rules hold however httpd proxies a socket, under each MPM, where they are set."""
+import os
 import re
 import signal
-import socket
 import threading
 
 import pytest
@@ -280,14 +280,13 @@ def test_as_under_wstunnel_a_stall_has_a_timeout_and_silence_has_none(host, back
 def test_as_under_wstunnel_the_end_of_a_pipe_ends_both_ways(host, backend):
     def stay(visit):
         sink(visit)
-        done.wait(PATIENCE)
+        done.wait(2 * PATIENCE)
 
     backend.routes["stay"], done = stay, threading.Event()
     websocket = host.websocket("http1", "/way/stay", tls=False)
-    websocket.send(b"SSH-2.0\r\n")
-    websocket.sock.shutdown(socket.SHUT_WR)
-    websocket.sock.settimeout(PATIENCE / 2)
-    websocket.wait()
+    websocket.send(b"SSH-2.0\r\n", end=True)
+    assert websocket.wait().ended
+    until(lambda: backend.visit("/stay").raw == b"SSH-2.0\r\n", "the bytes at the backend")
     done.set()
 
 
@@ -309,6 +308,17 @@ def test_without_mod_proxy_http_the_rules_hold_on_http2_alone(host, transport):
     host.wait_log("H2WSMaxMessage has no effect on HTTP/1.1 while mod_proxy_wstunnel relays")
     host.expect_log(TOO_BIG)
     assert is_limited(host.websocket(transport, "/way/echo")) == (transport == "h2")
+
+
+@configure(files={"echo.lua": "function handle(r) r:wsupgrade() r:wswrite(r:wsread() or '') "
+                              "return apache2.DONE end"},
+           apache=dict(modules=["lua"], config="AddHandler lua-script .lua\nH2WSMaxMessage 1k"))
+def test_mod_luas_websockets_have_the_rules_on_http2_alone(host, transport):
+    host.expect_log(TOO_BIG)
+    websocket = host.websocket(transport, "/echo.lua")
+    websocket.send_frame(ws.TEXT, b"a" * 1025)
+    assert websocket.receive() == {"h2": (ws.CLOSE, ws.code(1009)),
+                                   "http1": (ws.TEXT, b"a" * 1025)}[transport]
 
 
 # ---- prefork, whose child relays by itself ----
@@ -342,9 +352,12 @@ def test_a_graceful_stop_drains_without_http2(make_host, backend, options):
     assert backend.visit("/ws/echo").received.close_codes == [1012]
 
 
-@configure(apache=dict(prefork(2), config="H2WSMaxMessage 1k"))
-def test_without_a_drain_a_prefork_child_keeps_its_websocket_until_a_stop(make_host, backend):
-    host = start(make_host())
+@pytest.mark.skipif("libtsan" in os.environ.get("H2WS_PRELOAD", ""),
+                    reason="prefork destroys the locked mutex of a request that it stops")
+@pytest.mark.parametrize("config", ["H2WSMaxMessage 1k", ""], ids=["cared-for", "left-alone"])
+def test_without_a_drain_a_prefork_child_keeps_its_websocket_until_a_stop(make_host, backend,
+                                                                          config):
+    host = start(make_host(apache=dict(prefork(2), config=config)))
     websocket = host.websocket("http1")
     host.reload()
     assert websocket.echo() and host.stop() and backend.visit("/ws/echo").wait_gone()
