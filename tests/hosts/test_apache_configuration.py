@@ -83,6 +83,9 @@ def test_mod_http2_keeps_http2_and_the_configuration_test_says_how_to_move_it(ma
     client = host.connect()
     assert client.get("/small.bin").status == 200
     assert not client.settings.get(h2.ENABLE_CONNECT_PROTOCOL)
+    # httpd 2.4.68 can crash if it is stopped while mod_http2 ends a connection.
+    client.hang_up()
+    host.wait_exit(host.begin_reload())
 
 
 @pytest.mark.parametrize("mpm", ["event", "worker"])

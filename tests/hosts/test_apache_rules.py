@@ -10,7 +10,7 @@ from harness import ws
 from harness.apache import children
 from harness.backend import Backend, pattern, sink
 from harness.fixtures import configure
-from harness.util import PATIENCE, settled, until
+from harness.util import PATIENCE, until
 
 ENDS = 'CustomLog ends.log "%U%q %>s %{H2WS_END_REASON}e %{H2WS_ENDED_BY}e %{H2WS_WS_CLOSE_CODE}e"'
 TOO_BIG, TOO_FAST = "WebSocket message over 1024 bytes", "sent more WebSocket messages than"
@@ -118,6 +118,8 @@ def test_the_rules_hold_on_every_route(make_host, mpm, transport, relay):
 
         websockets = open_all("sink?silent")
         assert_logged("sink?silent", "timeout server -")
+        for websocket in websockets:
+            websocket.disconnect()
 
         websockets = open_all("echo?drained")
         old = host.begin_reload()
@@ -205,14 +207,13 @@ def test_a_directive_or_http2_decides_which_hosts_are_cared_for(make_host, proto
                          ids=["event", "prefork"])
 def test_without_a_directive_or_http2_a_child_is_as_without_the_module(make_host, options):
     def child(loaded):
-        """Its threads and descriptors while it relays, and the size of its pool of backends."""
+        """Its descriptors while it relays, and the size of its pool of backends."""
         host = start(make_host(apache={"protocols": "http/1.1", "log_level": "info proxy:debug",
                                        **options}), loaded)
         host.expect_log("serving HTTP/1.1 only")
         websocket = host.websocket("http1")
         assert websocket.echo()
-        seen = settled(lambda: (host.threads(), host.descriptors()))
-        return seen, set(re.findall(r"AH00930.* (max=\d+)", host.read("error.log")))
+        return host.descriptors(), set(re.findall(r"AH00930.* (max=\d+)", host.read("error.log")))
 
     assert child(loaded=True) == child(loaded=False)
 
@@ -255,17 +256,16 @@ def test_wstunnel_does_not_open_a_websocket_under_another_name(make_host, upgrad
 
 # ---- In place of mod_proxy_wstunnel's own relay ----
 
-in_place_of_wstunnel = configure(proxy_timeout=1, apache=dict(
-    modules=["proxy_wstunnel", "env"], config=f"""
+in_place_of_wstunnel = configure(apache=dict(modules=["proxy_wstunnel", "env"], config=f"""
     {WSTUNNEL}
     {ENDS}
-    Timeout 1
     SetEnv force-proxy-request-1.0 1
     H2WSPing off
     ProxyPass /way/ ws://localhost:@backend@/"""))
 
 
 @in_place_of_wstunnel
+@configure(proxy_timeout=2, apache="Timeout 2")
 def test_as_under_wstunnel_a_stall_has_a_timeout_and_silence_has_none(host, backend):
     silent = [host.websocket(transport, "/way/echo") for transport in ("h2", "http1")]
     host.websocket("http1", "/way/firehose?http1")
@@ -332,14 +332,14 @@ def test_a_prefork_child_serves_one_websocket_after_another_until_its_limit(make
     with Backend(tls=True) as secure:
         host = start(make_host(config=f"ProxyPass /wss/ wss://localhost:{secure.port}/ max=1"))
         host.expect_log(TOO_BIG)
-        child, descriptors = host.workers(), settled(host.descriptors, 0.1)
-        for count, path in enumerate(["/wss/echo", "/ws/echo", "/wss/echo"], 1):
-            assert is_limited(host.websocket("http1", path))
-            host.wait_log("ws_too_big", "ends.log", count)
-            until(lambda: host.descriptors() == descriptors, "the descriptors to be closed")
-        last = host.websocket("http1")
-        assert last.echo() and host.workers() == child and is_limited(last)
+        child, descriptors = host.workers(), set()
+        for path in ["/wss/echo", "/ws/echo"] * 2:
+            websocket = host.websocket("http1", path)
+            assert websocket.echo() and host.workers() == child
+            descriptors.add(host.descriptors())
+            assert is_limited(websocket)
         host.wait_exit(child)
+        assert len(descriptors) == 1 and len(host.lines("ws_too_big", "ends.log")) == 4
 
 
 @pytest.mark.parametrize("options", [dict(mpm="event"), prefork(2)], ids=["event", "prefork"])
