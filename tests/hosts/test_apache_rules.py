@@ -58,6 +58,11 @@ def start(host, loaded=True):
     return host.start()
 
 
+def wait_relayed(host, count=1):
+    """httpd's event MPM can hang if it is stopped while mod_proxy relays a socket itself."""
+    host.wait_log(".", "access.log", count)
+
+
 def assert_closes_with(websocket, code):
     assert websocket.receive() == (ws.CLOSE, ws.code(code))
     websocket.send_close(code)
@@ -213,7 +218,10 @@ def test_without_a_directive_or_http2_a_child_is_as_without_the_module(make_host
         host.expect_log("serving HTTP/1.1 only")
         websocket = host.websocket("http1")
         assert websocket.echo()
-        return host.descriptors(), set(re.findall(r"AH00930.* (max=\d+)", host.read("error.log")))
+        descriptors = host.descriptors()
+        websocket.hang_up()
+        wait_relayed(host)
+        return descriptors, set(re.findall(r"AH00930.* (max=\d+)", host.read("error.log")))
 
     assert child(loaded=True) == child(loaded=False)
 
@@ -241,6 +249,7 @@ def test_a_websocket_in_a_list_of_protocols_is_limited_and_another_protocol_is_n
     backend.routes["agree"] = agree
     assert [is_limited(host.http1_websocket("/any/agree", protocol=protocol))
             for protocol in ("WebSocket", "other, websocket", "other")] == [True, True, False]
+    wait_relayed(host, 3)
 
 
 @pytest.mark.parametrize("upgrade, protocol", [("websocket", "websockets"), ("NONE", "NONE")])
@@ -308,6 +317,7 @@ def test_without_mod_proxy_http_the_rules_hold_on_http2_alone(host, transport):
     host.wait_log("H2WSMaxMessage has no effect on HTTP/1.1 while mod_proxy_wstunnel relays")
     host.expect_log(TOO_BIG)
     assert is_limited(host.websocket(transport, "/way/echo")) == (transport == "h2")
+    wait_relayed(host)
 
 
 @configure(files={"echo.lua": "function handle(r) r:wsupgrade() r:wswrite(r:wsread() or '') "
