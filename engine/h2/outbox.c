@@ -265,10 +265,12 @@ h2ws_stream_end(h2ws_stream *s, const h2ws_field *trailers, size_t count)
 {
     int result = H2WS_OK;
 
-    if (s->websocket == HW_WS_OPEN && hw_stream_may_write(s)) {
-        hw_websocket_host_ended(s);
-    } else {
+    if (s->websocket != HW_WS_OPEN || !hw_stream_may_write(s)) {
         result = hw_outbox_end(s, trailers, count);
+    }
+    /* Also behind END_STREAM, where a drain may still be listening for this backend. */
+    if (s->websocket == HW_WS_OPEN && result == H2WS_OK) {
+        hw_websocket_host_ended(s);
     }
     hw_end_call(s->conn);
     return result;

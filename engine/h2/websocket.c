@@ -413,6 +413,7 @@ hw_websocket_closed(h2ws_stream *s)
     if (hw_relay_has_frame(&s->ws->relay, H2WS_TO_BACKEND)) {
         relay(s, H2WS_TO_BACKEND, NULL, 0);
     }
+    s->ws->backend_ends = true;
     hw_raise(s, H2WS_EVENT_READABLE);
 }
 

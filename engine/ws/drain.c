@@ -64,7 +64,7 @@ hw_drain_prolong(h2ws_relay *r, uint64_t now)
     if (!r->drain.ends_at) {
         r->drain.ends_at = now + LONGEST_LISTENING;
     }
-    if (!(hindered || under_way) || now >= r->drain.ends_at) {
+    if (!(hindered || under_way) || HW_DOWN(r)->ended || now >= r->drain.ends_at) {
         stop_listening(r);
     }
     return r->drain.listening;

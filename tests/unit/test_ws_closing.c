@@ -24,6 +24,15 @@ TEST(after_a_page_reload_cleanup_writes_nothing_on_the_dead_stream)
     logged_nothing();
 }
 
+TEST(a_backend_that_fails_behind_a_reset_raises_no_event)
+{
+    open_tunnel();
+    feed("RST_STREAM:1 CANCEL");
+    events("READABLE:1; CLOSED:1 peer_reset");
+    h2ws_stream_fail(stream(1), H2WS_INTERNAL_ERROR);
+    events(NOTHING);
+}
+
 TEST(a_reset_reaches_the_backend_as_its_messages_then_going_away)
 {
     open_tunnel();

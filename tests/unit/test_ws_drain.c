@@ -304,6 +304,17 @@ TEST(a_backend_that_never_reads_holds_a_drain_for_thirty_seconds)
     reads(1, "(BINARY #%d) (CLOSE 1001) END", WINDOW - 8);
 }
 
+TEST(a_backend_that_has_left_holds_no_drain)
+{
+    open_tunnel(H2WS_ABRUPT);
+    drain();
+    sends("DATA:1 END_STREAM");
+    feed("DATA:1 (BINARY #%d)", WINDOW - 8);
+    end_body(1);
+    elapse(LAST_WORDS + GRACE);
+    sends("RST_STREAM:1 NO_ERROR");
+}
+
 TEST(a_limit_still_holds_while_a_drain_listens)
 {
     server();

@@ -411,6 +411,19 @@ TEST(a_drain_loses_no_message_that_waits)
     was_slowed();
 }
 
+TEST(a_drain_does_not_wait_for_messages_whose_backend_has_left)
+{
+    open_tunnel(ONE_A_MINUTE, .drain = 1);
+    feed("DATA:1 " A B);
+    h2ws_conn_shutdown(script.conn, true);
+    equal(messages_within(1), 1);
+    release(1);
+    sends(WARNING "; DATA:1 (CLOSE 1012)");
+    elapse(GRACE);
+    sends("GOAWAY 1 NO_ERROR; DATA:1 END_STREAM");
+    was_slowed();
+}
+
 /* ---- With `close` ---- */
 
 TEST(a_message_past_the_burst_is_replaced_by_a_close_to_both_sides)
