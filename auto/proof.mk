@@ -3,7 +3,8 @@ SIM = $(BUILD)/sim
 FUZZ = $(BUILD)/fuzz
 SEEDS ?= 1 6000
 TUNNEL_SEEDS ?= 1 10000
-FUZZ_TARGETS = server client hpack websocket relay
+SIM_PROGRAMS = $(SIM)/simulate $(SIM)/tunnels $(SIM)/relays $(SIM)/upgrades
+FUZZ_TARGETS = server client hpack websocket relay upgrade
 FUZZ_SECONDS ?= 1200
 
 PROOF_FLAGS = -std=c11 -Iengine -DHW_ASSERTIONS -O1 -g $(WARNINGS) -fsanitize=address,undefined \
@@ -16,8 +17,11 @@ sim_objects = $(patsubst %,$(SIM)/tests/sim/%.o,support $(1))
 SIM_OBJECTS = $(call sim_objects,seeds wire ws_wire observer link host body messages probe silence audit sim)
 TUNNEL_OBJECTS = $(call sim_objects,wire ws_wire ws_model ws_peer tunnel)
 RELAY_OBJECTS = $(call sim_objects,ws_wire ws_model relay)
+UPGRADE_OBJECTS = $(call sim_objects,ws_wire ws_model upgrade)
 PROPERTY_OBJECTS = $(sort $(TUNNEL_OBJECTS) $(call sim_objects,seeds speaker tunnel_property))
 RELAY_PROPERTY_OBJECTS = $(sort $(RELAY_OBJECTS) $(call sim_objects,seeds speaker relay_property))
+UPGRADE_PROPERTY_OBJECTS = $(sort $(UPGRADE_OBJECTS) $(TUNNEL_OBJECTS) \
+    $(call sim_objects,seeds speaker twins upgrade_property))
 SIM_ENGINE = $(ENGINE_SOURCES:%.c=$(SIM)/%.o)
 FUZZ_ENGINE = $(ENGINE_SOURCES:%.c=$(FUZZ)/%.o)
 
@@ -32,20 +36,23 @@ $(FUZZ)/%.o: %.c $(ENGINE_HEADERS)
 $(SIM)/simulate: $(SIM_OBJECTS)
 $(SIM)/tunnels: $(PROPERTY_OBJECTS)
 $(SIM)/relays: $(RELAY_PROPERTY_OBJECTS)
-$(SIM)/simulate $(SIM)/tunnels $(SIM)/relays: $(SIM_ENGINE)
+$(SIM)/upgrades: $(UPGRADE_PROPERTY_OBJECTS)
+$(SIM_PROGRAMS): $(SIM_ENGINE)
 	clang $(PROOF_FLAGS) -o $@ $^ $(PROOF_LIBS)
 
 .PHONY: test-sim mutants test-fuzz fuzz
-test-sim: $(SIM)/simulate $(SIM)/tunnels $(SIM)/relays ## run the simulation and the WebSocket property tests
+test-sim: $(SIM_PROGRAMS) ## run the simulation and the WebSocket property tests
 	$(SIM)/simulate $(SEEDS)
 	$(SIM)/tunnels $(TUNNEL_SEEDS)
 	$(SIM)/relays $(TUNNEL_SEEDS)
+	$(SIM)/upgrades $(TUNNEL_SEEDS)
 
 mutants: test-sim ## break each stream rule in a copy of the engine, and see the simulation fail
 	/usr/bin/python3 tests/sim/mutants.py --folder $(BUILD)/mutants --seeds $(SEEDS) \
 	    --compile 'clang $(PROOF_FLAGS) -w' --libraries='$(PROOF_LIBS)' --only='$(ONLY)' \
 	    --simulation $(SIM_OBJECTS) $(SIM_ENGINE) --tunnels $(PROPERTY_OBJECTS) $(SIM_ENGINE) \
-	    --relays $(RELAY_PROPERTY_OBJECTS) $(SIM_ENGINE)
+	    --relays $(RELAY_PROPERTY_OBJECTS) $(SIM_ENGINE) \
+	    --upgrades $(UPGRADE_PROPERTY_OBJECTS) $(SIM_ENGINE)
 
 $(FUZZ)/server $(FUZZ)/client: tests/fuzz/connection.c $(call sim_objects,wire)
 $(FUZZ)/server: ROLE = -DROLE=H2WS_SERVER
@@ -53,6 +60,7 @@ $(FUZZ)/client: ROLE = -DROLE=H2WS_CLIENT
 $(FUZZ)/hpack: tests/fuzz/hpack.c $(call sim_objects)
 $(FUZZ)/websocket: tests/fuzz/websocket.c $(TUNNEL_OBJECTS)
 $(FUZZ)/relay: tests/fuzz/relay.c $(RELAY_OBJECTS)
+$(FUZZ)/upgrade: tests/fuzz/upgrade.c $(UPGRADE_OBJECTS)
 $(FUZZ_TARGETS:%=$(FUZZ)/%): $(FUZZ_ENGINE) $(PROOF_HEADERS)
 	clang $(PROOF_FLAGS) -fsanitize=fuzzer $(ROLE) -o $@ $(filter-out %.h,$^) $(PROOF_LIBS)
 

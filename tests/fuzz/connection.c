@@ -237,7 +237,7 @@ call_sender(slot *s, unsigned call, input *in)
     case UPGRADE:
         if (!serving || !s->head || !s->head->websocket)
             return H2WS_INVALID;
-        return respond_with_upgrade(s->stream, s->head);
+        return respond_with_upgrade(s->stream, s->head, NULL);
     case ACCEPT:
         return h2ws_ws_accept(s->stream, NULL, 0);
     case WRITE:

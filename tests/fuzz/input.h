@@ -50,6 +50,23 @@ take_zeros(input *in, size_t *left)
     return (input){zeros, size};
 }
 
+static inline h2ws_rules
+take_rules(input *in)
+{
+    static const uint16_t drain_codes[] = {0, 1001, 4000, H2WS_ABRUPT};
+    unsigned choices = take(in, 1);
+    h2ws_rules rules = {.strict = choices & 1,
+                        .rate_closes = choices & 2,
+                        .drain_code = drain_codes[choices >> 2 & 3],
+                        .burst = 1 + (choices >> 4)};
+
+    rules.ping = 100 * take(in, 1);
+    rules.drain = 100 * take(in, 1);
+    rules.rate = take(in, 1);
+    rules.max_message = take(in, 2);
+    return rules;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 #endif

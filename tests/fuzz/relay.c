@@ -2,22 +2,17 @@
 #include "../sim/relay.h"
 #include "input.h"
 
-enum { SEND, SEND_ZEROS, DELIVER, TELL, WAIT, OPERATIONS };
+enum { SEND, SEND_ZEROS, DELIVER, TELL, WAIT, HOLD, OPERATIONS };
 
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     size_t zeros_left = MOST_ZEROS;
     input in = {data, size};
-    h2ws_rules rules = {0};
     bare_relay b;
 
     seed_random(0);
-    rules.strict = take(&in, 1) % 2;
-    rules.ping = 100 * take(&in, 1);
-    rules.drain = 100 * take(&in, 1);
-    rules.max_message = take(&in, 2);
-    bare_start(&b, rules);
+    bare_start(&b, take_rules(&in));
     while (in.size) {
         unsigned byte = take(&in, 1), operation = byte / 2 % OPERATIONS;
         h2ws_way way = byte % 2;
@@ -29,6 +24,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             bare_deliver(&b, way, take(&in, 2));
         } else if (operation == TELL) {
             bare_tell(&b, take(&in, 1) % (H2WS_DRAINING + 1));
+        } else if (operation == HOLD) {
+            bare_hold(&b, byte % 2);
         } else {
             bare_wait(&b, take(&in, 2));
         }

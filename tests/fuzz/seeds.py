@@ -67,18 +67,27 @@ def hpack_seeds() -> list[bytes]:
     return seeds
 
 
+def rules(strict: bool = False) -> list[bytes]:
+    """As take_rules() reads them: none, a size limit, a rate that slows, and one that closes."""
+    closes, code_4000, abrupt, burst_of_3 = 2, 8, 12, 32
+    return [bytes([strict | choices, ping, drain, rate]) + u16(size)
+            for choices, ping, drain, rate, size in [
+                (0, 0, 0, 0, 0), (0, 10, 10, 0, 300), (abrupt, 10, 1, 1, 0),
+                (code_4000 | closes | burst_of_3, 0, 1, 1, 0)]]
+
+
 def websocket_seeds() -> list[bytes]:
     send, write, read, pull, grant, wait, upgrade, end = (
         bytes([number]) for number in (0, 2, 4, 5, 6, 7, 8, 9))
     flow = read + u16(999) + pull + u16(999) + grant + u16(99)
     seeds = []
-    for options in (u16(65535) + bytes(4), u16(10) + bytes([10, 10]) + u16(300)):
-        script = options + upgrade
+    for window, chosen in zip([65535, 10] * 4, rules() + rules(strict=True)):
+        options = u16(window) + chosen
+        script = b"\0" + options + upgrade
         for up, down in zip(conversation(True), conversation(False)):
             script += send + string(up) + write + string(down) + flow + wait + u16(600)
-            seeds += [mode + script + end + bytes([way])
-                      for mode in (b"\0", b"\3") for way in range(6)]
-            seeds += [b"\0" + script + side + string(NO_FRAME) + flow for side in (send, write)]
+            seeds += [script + end + bytes([way]) for way in range(6)]
+            seeds += [script + side + string(NO_FRAME) + flow for side in (send, write)]
         for mode in (1, 2):
             script = bytes([mode]) + options
             for frame_bytes in conversation(mode == 1):
@@ -89,13 +98,27 @@ def websocket_seeds() -> list[bytes]:
 
 def relay_seeds() -> list[bytes]:
     seeds = []
-    for script in (bytes(4), bytes([10, 10]) + u16(300)):
+    for script in rules() + rules(strict=True):
         for up, down in zip(conversation(True), conversation(False)):
             script += b"\0" + string(up) + b"\1" + string(down)
-            script += b"\5" + u16(99) + b"\10" + u16(600)
-            seeds += [strict + script + bytes([6, news])
-                      for strict in (b"\0", b"\1") for news in range(8)]
-            seeds += [b"\0" + script + way + string(NO_FRAME) for way in (b"\0", b"\1")]
+            script += b"\4" + u16(99) + b"\5" + u16(99) + b"\10" + u16(600)
+            seeds += [script + bytes([6, news]) for news in range(8)]
+            seeds += [script + way + string(NO_FRAME) for way in (b"\0", b"\1")]
+        seeds.append(script + b"\13\10" + u16(9000) + b"\12")
+    return seeds
+
+
+def upgrade_seeds() -> list[bytes]:
+    feed, store, write, zeros, read, take, hold, wait, end = (
+        bytes([number]) for number in range(9))
+    flow = read + u16(999) + take + u16(9) + wait + u16(600)
+    seeds = []
+    for number, script in enumerate(rules() + rules(strict=True)):
+        for up, down in zip(conversation(True), conversation(False)):
+            script += (feed, store)[number // 2 % 2] + string(up) + write + string(down) + flow
+            seeds += [script + end + bytes([way]) + flow for way in range(7)]
+            seeds += [script + side + string(NO_FRAME) + flow for side in (feed, write)]
+        seeds.append(script + hold + b"\1" + zeros + write + u16(9000) + wait + u16(60000))
     return seeds
 
 
@@ -133,7 +156,8 @@ def with_interruptions(greeting: bytes, scripts: list[bytes], opening: bytes) ->
         RESET + b"\x08", *(bytes([6, call, 5]) for call in range(1, 6))]
     floods = [flood(event) for event in events if event[0] == 1]
     options = [b"", option(10, 1) + option(11, 1) + option(0, 2) + option(2, 3),
-               option(1, 300) + option(18, 1000) + option(19, 1000) + option(20, 100)]
+               option(1, 300) + option(18, 1000) + option(19, 1000) + option(20, 100)
+               + option(23, 1006)]
     return ([chosen + greeting + script + FINISH for chosen in options for script in scripts]
             + [greeting + opening + event + BODY + FINISH for event in events + floods])
 
@@ -183,7 +207,7 @@ def client_seeds() -> list[bytes]:
 def main() -> None:
     for target, seeds in [("server", server_seeds()), ("client", client_seeds()),
                           ("hpack", hpack_seeds()), ("websocket", websocket_seeds()),
-                          ("relay", relay_seeds())]:
+                          ("relay", relay_seeds()), ("upgrade", upgrade_seeds())]:
         folder = Path(sys.argv[1], target)
         folder.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(seeds):

@@ -5,7 +5,7 @@
 #include "../sim/tunnel.h"
 #include "input.h"
 
-enum { TUNNEL, SERVER_ENDPOINT, CLIENT_ENDPOINT, STRICT_TUNNEL, MODES };
+enum { TUNNEL, SERVER_ENDPOINT, CLIENT_ENDPOINT, MODES };
 enum { SEND, SEND_ZEROS, WRITE, WRITE_ZEROS, READ, PULL, GRANT, WAIT, UPGRADE, END, OPERATIONS };
 enum { HALF_CLOSE, RESET, VANISH, BACKEND_END, BACKEND_RELEASE, DRAIN, ENDINGS };
 
@@ -192,16 +192,16 @@ endpoint_step(endpoint *e, input *in)
 }
 
 static void
-fuzz_endpoint(input *in, h2ws_role role, tunnel_options options)
+fuzz_endpoint(input *in, h2ws_role role, uint32_t max_message, uint32_t window)
 {
     endpoint e = {.sent = {.from = &e.peer.sent,
                            .masked = role == H2WS_SERVER,
-                           .max_message = options.max_message + 1}};
+                           .max_message = max_message + 1}};
     ws_cursor got = {.from = &e.peer.got, .masked = role == H2WS_CLIENT};
 
     peer_start(&e.peer, role);
     h2ws_conn_set(e.peer.conn, H2WS_OPT_MAX_MESSAGE, e.sent.max_message);
-    peer_handshake(&e.peer, role, options.window);
+    peer_handshake(&e.peer, role, window);
     if (role == H2WS_SERVER)
         h2ws_ws_accept(e.peer.stream, NULL, 0);
     while (in->size)
@@ -220,21 +220,18 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     input in = {data, size};
     unsigned mode = take(&in, 1) % MODES;
-    tunnel_options options;
+    uint32_t window = take(&in, 2);
+    h2ws_rules rules = take_rules(&in);
     tunnel t;
 
     seed_random(0);
     zeros_left = MOST_ZEROS;
-    options.window = take(&in, 2);
-    options.ping = 100 * take(&in, 1);
-    options.drain = 100 * take(&in, 1);
-    options.max_message = take(&in, 2);
-    options.strict = mode == STRICT_TUNNEL;
     if (mode == SERVER_ENDPOINT || mode == CLIENT_ENDPOINT) {
-        fuzz_endpoint(&in, mode == SERVER_ENDPOINT ? H2WS_SERVER : H2WS_CLIENT, options);
+        fuzz_endpoint(&in, mode == SERVER_ENDPOINT ? H2WS_SERVER : H2WS_CLIENT, rules.max_message,
+                      window);
         return 0;
     }
-    tunnel_start(&t, options);
+    tunnel_start(&t, rules, window);
     while (in.size)
         tunnel_step(&t, &in);
     tunnel_settle(&t);

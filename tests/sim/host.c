@@ -162,7 +162,7 @@ respond(handle *h)
         result = h2ws_ws_accept(h->stream, fields, 1);
         h->socket = result == H2WS_OK ? ENDPOINT : NO_SOCKET;
     } else {
-        result = respond_with_upgrade(h->stream, h->request);
+        result = respond_with_upgrade(h->stream, h->request, NULL);
         h->socket = result == H2WS_OK ? TUNNEL : NO_SOCKET;
         h->heard = (ws_cursor){.from = &h->from_tunnel, .masked = true};
     }

@@ -145,6 +145,12 @@ WEBSOCKET_RULES = {
         Fault("a half-closed stream stays", "h2/websocket.c",
               "hw_stream_reset(s, H2WS_CAUSE_COMPLETE, H2WS_NO_ERROR);", ""),
     ],
+    "A tunnel's client passes the message rate": [
+        Fault("no event lets a message go", "h2/websocket.c",
+              "hw_rate_deadline(&r->rate) <= hw_now(&s->conn->env)", "0"),
+        Fault("the end overtakes messages that wait", "h2/websocket.c",
+              "s->websocket == HW_WS_OPEN && hw_buffer_size(&s->in.bytes)", "0"),
+    ],
     "A tunnel carries what is no frame": [
         Fault("a long write behind a Close is dropped", "ws/way.c", "is_sealed(r, HW_DOWN(r))",
               "HW_DOWN(r)->stage >= HW_WAY_CLOSED"),
@@ -169,8 +175,52 @@ RELAY_RULES = {
         Fault("what follows a Close is dropped", "ws/way.c",
               "(is_strict(r) && !is_limited(r, way))", "1"),
         Fault("a Close ends it", "ws/relay.c", "(r->closer && !r->piped)", "r->closer"),
-        Fault("a drain does not end it", "ws/relay.c", "(HW_DOWN(r)->said_close && !r->piped)",
+        Fault("a drain does not end it", "ws/drain.c", "(HW_DOWN(r)->said_close && !r->piped)",
               "r->piped"),
+    ],
+    "A drain reaches a bare relay": [
+        Fault("the client gets 1001", "ws/drain.c", "HW_WS_RESTART", "HW_WS_GOING_AWAY"),
+        Fault("an abrupt one sends its code", "ws/way.c", "heard &= way->close_due != H2WS_ABRUPT;",
+              ""),
+        Fault("the client's messages are dropped", "ws/drain.c",
+              "r->drain.listening = !r->endpoint;", "hw_relay_owe_close(HW_UP(r), 1001);"),
+        Fault("the backend gets no Close", "ws/drain.c",
+              "hw_relay_owe_close(HW_UP(r), HW_WS_GOING_AWAY);", ""),
+    ],
+    "A client passes the message rate": [
+        Fault("a Ping is free", "ws/rate.c", "opcode == H2WS_CLOSE", "opcode >= H2WS_CLOSE"),
+        Fault("a fragment counts", "ws/rate.c", "opcode == HW_WS_CONTINUATION ||", ""),
+        Fault("a quiet client saves without end", "ws/rate.c", "LONGEST_WAIT : 0;",
+              "LONGEST_WAIT : LONGEST_SAVING;"),
+        Fault("no timer lets a message go", "ws/relay.c", "hw_rate_deadline(&r->rate)",
+              "H2WS_NEVER"),
+        Fault("it is not closed", "ws/way.c", "check_rate(r, way, piece->opcode);", ""),
+        Fault("broken framing escapes it", "ws/way.c", "(r->rules.max_message || r->rules.rate)",
+              "(r->rules.max_message || (r->rules.rate && !r->rules.rate_closes))"),
+        Fault("it is blamed for being held back", "ws/relay.c", "r->held_back || unsendable",
+              "unsendable"),
+    ],
+}
+
+UPGRADE_RULES = {
+    "A WebSocket is on HTTP/1.1": [
+        Fault("bytes overtake those that wait", "ws/upgrade.c",
+              "size && !hw_buffer_size(&u->waiting[H2WS_TO_BACKEND])", "size"),
+        Fault("bytes that pass as they lie have no rate", "ws/upgrade.c",
+              "h2ws_relay_admit(&u->relay, slice.data, slice.size)", "slice.size"),
+        Fault("a blocked socket is written to", "ws/upgrade.c", "H2WS_TO_BACKEND || u->blocked ||",
+              "H2WS_TO_BACKEND ||"),
+        Fault("the end overtakes the output", "ws/upgrade.c", "H2WS_RELAY_ENDING && !u->blocked",
+              "H2WS_RELAY_ENDING"),
+        Fault("a half-close ends it", "ws/upgrade.c", "&& u->relay.verdict != H2WS_RELAY_OPEN", ""),
+        Fault("waiting for the rate is held against the client", "ws/upgrade.c",
+              "held_back || hw_rate_is_waiting(&r->rate)", "held_back"),
+        Fault("a drain does not listen behind the end", "ws/upgrade.c",
+              "&& h2ws_relay_backend_ends(r)", ""),
+        Fault("a missed Pong is logged otherwise than on HTTP/2", "ws/upgrade.c",
+              "u->cause = H2WS_CAUSE_TIMEOUT;", ""),
+        Fault("so is a client that leaves behind the end", "ws/upgrade.c",
+              "&& u->relay.verdict < H2WS_RELAY_ENDED", ""),
     ],
 }
 
@@ -200,13 +250,14 @@ def main() -> None:
     parser.add_argument("--simulation", nargs="+", required=True, metavar="OBJECT")
     parser.add_argument("--tunnels", nargs="+", required=True, metavar="OBJECT")
     parser.add_argument("--relays", nargs="+", required=True, metavar="OBJECT")
+    parser.add_argument("--upgrades", nargs="+", required=True, metavar="OBJECT")
     parser.add_argument("--only", default="", metavar="PATTERN")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
 
     outcomes = []
     for rules, objects in [(STREAM_RULES, options.simulation), (WEBSOCKET_RULES, options.tunnels),
-                           (RELAY_RULES, options.relays)]:
+                           (RELAY_RULES, options.relays), (UPGRADE_RULES, options.upgrades)]:
         for rule, faults in rules.items():
             for fault in faults:
                 if re.search(options.only, f"{rule}: {fault.name}"):

@@ -1,6 +1,10 @@
 #include "relay.h"
 
-enum { LONGEST_HELD = 14 + WS_MAX_CONTROL };
+enum {
+    LONGEST_HELD = 14 + WS_MAX_CONTROL,
+    ENDINGS = 1U << H2WS_CLIENT_ENDED | 1U << H2WS_CLIENT_LEFT | 1U << H2WS_CLIENT_LOST |
+              1U << H2WS_BACKEND_ENDED
+};
 
 #define UP(b) (&(b)->ways[H2WS_TO_BACKEND])
 #define DOWN(b) (&(b)->ways[H2WS_TO_CLIENT])
@@ -12,7 +16,7 @@ bare_start(bare_relay *b, h2ws_rules rules)
     *b = (bare_relay){.rules = rules};
     machine_start(&b->box, "relay");
     b->relay = h2ws_relay_new(&rules, false, &b->box.system, &b->box);
-    model_start(&b->model, &UP(b)->sent, &DOWN(b)->sent, rules.strict, rules.max_message);
+    model_start(&b->model, &UP(b)->sent, &DOWN(b)->sent, rules, &b->box);
 }
 
 /* The input is a copy of exactly its size, so that AddressSanitizer sees a stray read. */
@@ -87,13 +91,30 @@ void
 bare_deliver(bare_relay *b, h2ws_way way, size_t size)
 {
     bare_way *w = &b->ways[way];
+    size_t ready = w->got.size - w->delivered;
 
-    size = MIN(size, w->got.size - w->delivered);
-    if (size) {
+    if (ready && way == H2WS_TO_BACKEND) {
+        size_t admitted = h2ws_relay_admit(b->relay, w->got.data + w->delivered, ready);
+
+        CHECK(admitted <= ready, "the relay admitted more than it was shown");
+        CHECK((admitted == 0) == h2ws_relay_info(b->relay, H2WS_INFO_WAITING),
+              "waiting is misreported");
+        ready = admitted;
+    }
+    if ((size = MIN(size, ready))) {
         w->delivered += size;
         h2ws_relay_delivered(b->relay, way, size);
-        obey(b);
+        model_check_pace(&b->model, &UP(b)->got, UP(b)->delivered);
     }
+    obey(b);
+}
+
+void
+bare_hold(bare_relay *b, bool held_back)
+{
+    b->held_back = held_back;
+    h2ws_relay_hold(b->relay, held_back);
+    obey(b);
 }
 
 void
@@ -102,6 +123,10 @@ bare_tell(bare_relay *b, h2ws_relay_news news)
     TRACE("news %d", news);
     b->told |= 1U << news;
     b->model.overtaken |= news == H2WS_CLIENT_DEAF;
+    b->model.left |= news == H2WS_CLIENT_LEFT;
+    b->model.draining |= news == H2WS_DRAINING && b->rules.drain;
+    if (b->told & (ENDINGS | 1U << H2WS_CLIENT_DEAF))
+        model_interrupt(&b->model);
     h2ws_relay_tell(b->relay, news);
     obey(b);
 }
@@ -117,57 +142,46 @@ bare_wait(bare_relay *b, uint64_t time)
     obey(b);
     CHECK(due || (verdict == b->verdict && before == all_that_came(b)),
           "something happened before the deadline");
+    CHECK(!b->held_back || b->verdict != H2WS_RELAY_TIMED_OUT || verdict == b->verdict,
+          "a client that was held back has timed out");
+    if (!(b->told & (ENDINGS | 1U << H2WS_CLIENT_DEAF)))
+        model_note_drain(&b->model, h2ws_relay_info(b->relay, H2WS_INFO_CLOSE_CODE));
     b->model.overtaken |= due && b->verdict != H2WS_RELAY_OPEN;
-}
-
-static void
-check_way(const bare_relay *b, const ws_way *way, const bytes *got, const char *who)
-{
-    const ws_model *m = &b->model;
-    ws_outcome outcome = model_check(m, way, got, b->rules.ping);
-    unsigned code = outcome.added_close;
-    bool going_away = TOLD(b, H2WS_DRAINING) || (way == &m->up && TOLD(b, H2WS_CLIENT_LEFT));
-
-    CHECK(outcome.arrived >= way->owed, "the %s lost byte %zu", who, outcome.arrived);
-    CHECK(code == 1002   ? (m->up.refused && m->up.state != WS_TOO_BIG) || m->down.refused
-          : code == 1009 ? m->up.state == WS_TOO_BIG
-          : code == 1001 ? going_away
-                         : code == 0,
-          "the %s got a Close %u for no reason", who, code);
 }
 
 static bool
 must_end(const bare_relay *b)
 {
     const ws_model *m = &b->model;
-    unsigned endings = 1U << H2WS_CLIENT_ENDED | 1U << H2WS_CLIENT_LEFT | 1U << H2WS_CLIENT_LOST |
-                       1U << H2WS_BACKEND_ENDED;
     /* A backend that stops inside a frame leaves no place for a Ping. */
     bool pinged = b->rules.ping && m->down.state != WS_CUT && !m->overtaken && !m->strayed;
 
-    return b->told & endings || (TOLD(b, H2WS_DRAINING) && b->rules.drain) || pinged ||
-           model_must_end(m);
+    return b->told & ENDINGS || pinged || model_must_end(m);
 }
 
 void
 bare_finish(bare_relay *b)
 {
-    for (int round = 0; round < 20; round++) {
+    bare_hold(b, false);
+    for (int round = 0; round < 20; round += UP(b)->delivered == UP(b)->got.size) {
+        bare_deliver(b, H2WS_TO_BACKEND, SIZE_MAX);
         bare_deliver(b, H2WS_TO_BACKEND, SIZE_MAX);
         bare_deliver(b, H2WS_TO_CLIENT, SIZE_MAX);
         if (b->verdict == H2WS_RELAY_ENDING)
             bare_tell(b, H2WS_END_SENT);
 
         uint64_t deadline = h2ws_relay_deadline(b->relay);
+        CHECK(deadline != H2WS_NEVER || !h2ws_relay_info(b->relay, H2WS_INFO_WAITING),
+              "a message waits with no deadline");
         if (deadline != H2WS_NEVER)
             bare_wait(b, MAX(deadline, b->box.now) - b->box.now);
     }
     if (must_end(b))
         CHECK(b->verdict >= H2WS_RELAY_OVER, "the socket stays open for good");
-    else if (b->model.piped || (!b->rules.ping && !b->model.strayed))
+    else if (!b->model.hasty && (b->model.piped || (!b->rules.ping && !b->model.strayed)))
         CHECK(b->verdict == H2WS_RELAY_OPEN, "an idle socket was ended");
-    check_way(b, &b->model.up, &UP(b)->got, "backend");
-    check_way(b, &b->model.down, &DOWN(b)->got, "client");
+    model_check(&b->model, &b->model.up, &UP(b)->got, true);
+    model_check(&b->model, &b->model.down, &DOWN(b)->got, true);
 
     h2ws_relay_free(b->relay);
     machine_stop(&b->box);

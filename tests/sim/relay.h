@@ -21,11 +21,13 @@ typedef struct {
     bare_way ways[2];
     ws_model model;
     unsigned told; /* a bit for each piece of news */
+    bool held_back;
 } bare_relay;
 
 void bare_start(bare_relay *b, h2ws_rules rules);
 void bare_send(bare_relay *b, h2ws_way way, const uint8_t *data, size_t size);
 void bare_deliver(bare_relay *b, h2ws_way way, size_t size);
+void bare_hold(bare_relay *b, bool held_back);
 void bare_tell(bare_relay *b, h2ws_relay_news news);
 void bare_wait(bare_relay *b, uint64_t time);
 

@@ -21,6 +21,7 @@ step(bare_relay *b, speaker *s, h2ws_way way, bool ending)
         break;
     case 3:
         react(s);
+        bare_hold(b, one_in(8));
         break;
     case 4:
         bare_wait(b, one_in(8) ? some_size(8000) : 1);
@@ -42,16 +43,13 @@ run_seed(void)
     static const char *const verdicts[] = {"open",  "closing", "ending",
                                            "ended", "over",    "timed out"};
     bare_relay b;
-    bool strict = one_in(3);
-    size_t odd_odds = strict ? PICK(0, 0, 50) : PICK(0, 4);
+    h2ws_rules rules = some_rules();
+    size_t odd_odds = rules.strict ? PICK(0, 0, 50) : PICK(0, 4);
     speaker speakers[] = {{.masked = true, .odd_odds = odd_odds, .most = PICK(8, 300, 70000)},
                           {.odd_odds = odd_odds, .most = PICK(8, 300, 70000)}};
     size_t ending_odds = PICK(15, 40, 150);
 
-    bare_start(&b, (h2ws_rules){.ping = PICK(0, 0, 1000),
-                                .drain = PICK(0, 1, 3000),
-                                .max_message = PICK(0, 0, 400),
-                                .strict = strict});
+    bare_start(&b, rules);
     speakers[H2WS_TO_BACKEND].heard =
         (ws_cursor){.from = &b.ways[H2WS_TO_CLIENT].got, .lenient = true};
     speakers[H2WS_TO_CLIENT].heard =
@@ -63,6 +61,8 @@ run_seed(void)
     tally(verdicts[b.verdict]);
     if (b.model.piped)
         tally("pipes");
+    if (b.model.drained)
+        tally("drains that came first");
     bare_finish(&b);
     bytes_free(&speakers[0].pending);
     bytes_free(&speakers[1].pending);

@@ -101,3 +101,19 @@ some_part(const speaker *s)
 {
     return s->pending.size && one_in(2) ? some_size(s->pending.size) : s->pending.size;
 }
+
+h2ws_rules
+some_rules(void)
+{
+    h2ws_rules rules = {0};
+
+    rules.strict = one_in(3);
+    rules.ping = PICK(0, 0, 1000);
+    rules.drain = PICK(0, 1, 3000);
+    rules.drain_code = PICK(0, 0, 1001, 4000, H2WS_ABRUPT, H2WS_ABRUPT);
+    rules.max_message = PICK(0, 0, 0, 400);
+    rules.rate = one_in(3) ? PICK(1, 1, 20, 1000) : 0;
+    rules.burst = PICK(1, 3, 10);
+    rules.rate_closes = one_in(3);
+    return rules;
+}

@@ -19,6 +19,9 @@ void say_nonsense(speaker *s);
 /* Answers Pings, and usually a Close, as an application would. */
 void react(speaker *s);
 
+/* Rules for a socket between two speakers, which they may or may not keep to. */
+h2ws_rules some_rules(void);
+
 /* How much of `pending` to send next. */
 size_t some_part(const speaker *s);
 

@@ -231,7 +231,7 @@ find_field(const h2ws_field *fields, size_t count, const char *name)
 }
 
 int
-respond_with_upgrade(h2ws_stream *stream, const h2ws_head *request)
+respond_with_upgrade(h2ws_stream *stream, const h2ws_head *request, const h2ws_rules *rules)
 {
     const char *key = find_field(request->fields, request->count, "sec-websocket-key");
     uint8_t digest[SHA_DIGEST_LENGTH];
@@ -244,5 +244,6 @@ respond_with_upgrade(h2ws_stream *stream, const h2ws_head *request)
 
     h2ws_field fields[] = {FIELD("Upgrade", "websocket"), FIELD("Connection", "Upgrade"),
                            FIELD("Sec-WebSocket-Accept", accept)};
-    return h2ws_stream_respond(stream, 101, fields, COUNT(fields), 0);
+    return rules ? h2ws_stream_answer(stream, 101, fields, COUNT(fields), 0, rules)
+                 : h2ws_stream_respond(stream, 101, fields, COUNT(fields), 0);
 }

@@ -68,7 +68,7 @@ void machine_stop(const machine *box);
 /* The value of a field, or NULL. */
 const char *find_field(const h2ws_field *fields, size_t count, const char *name);
 
-/* Answers a WebSocket request as an HTTP/1.1 backend would. */
-int respond_with_upgrade(h2ws_stream *stream, const h2ws_head *request);
+/* Answers a WebSocket request as an HTTP/1.1 backend would. `rules` may be NULL. */
+int respond_with_upgrade(h2ws_stream *stream, const h2ws_head *request, const h2ws_rules *rules);
 
 #endif

@@ -1,19 +1,16 @@
 #include "tunnel.h"
 
-enum { GRACE = 5000 };
+enum { GRACE = 5000, LINGER_CHECK = 500 };
 
 void
-tunnel_start(tunnel *t, tunnel_options options)
+tunnel_start(tunnel *t, h2ws_rules rules, uint32_t window)
 {
-    *t = (tunnel){.options = options};
-    model_start(&t->model, &t->client.sent, &t->written, options.strict, options.max_message);
+    *t = (tunnel){.rules = rules};
     peer_start(&t->client, H2WS_SERVER);
     h2ws_conn_set(t->client.conn, H2WS_OPT_SEND_TIMEOUT, 0);
-    h2ws_conn_set(t->client.conn, H2WS_OPT_STRICT, options.strict);
-    h2ws_conn_set(t->client.conn, H2WS_OPT_PING, options.ping);
-    h2ws_conn_set(t->client.conn, H2WS_OPT_DRAIN, options.drain);
-    h2ws_conn_set(t->client.conn, H2WS_OPT_MAX_MESSAGE, options.max_message);
-    peer_handshake(&t->client, H2WS_SERVER, options.window);
+    h2ws_conn_set(t->client.conn, H2WS_OPT_STRICT, rules.strict);
+    peer_handshake(&t->client, H2WS_SERVER, window);
+    model_start(&t->model, &t->client.sent, &t->written, rules, &t->client.box);
 }
 
 void
@@ -22,15 +19,20 @@ tunnel_upgrade(tunnel *t)
     if (t->open || t->client.left)
         return;
     TRACE("backend: 101");
-    t->open = respond_with_upgrade(t->client.stream, t->client.head) == H2WS_OK;
+    t->open = respond_with_upgrade(t->client.stream, t->client.head, &t->rules) == H2WS_OK;
     CHECK(t->open || h2ws_stream_closed(t->client.stream), "a proper 101 was refused");
+}
+
+static bool
+is_interrupted(const tunnel *t)
+{
+    return t->client.sent_end || t->client.left || t->backend_gone;
 }
 
 static bool
 must_end(const tunnel *t)
 {
-    return model_must_end(&t->model) || t->client.sent_end || t->client.left || t->backend_gone ||
-           t->draining;
+    return model_must_end(&t->model) || is_interrupted(t);
 }
 
 static bool
@@ -42,6 +44,8 @@ ending(const tunnel *t)
 size_t
 tunnel_client_send(tunnel *t, const uint8_t *data, size_t size, bool end)
 {
+    if (is_interrupted(t))
+        model_interrupt(&t->model);
     size = peer_send(&t->client, data, size, end);
     model_follow(&t->model, &t->model.up, t->client.sent_end);
     return size;
@@ -93,13 +97,14 @@ tunnel_backend_read(tunnel *t, size_t size)
     size = MIN(size, (size_t)count);
     bytes_add(&t->read, data, size);
     h2ws_stream_consume(t->client.stream, size);
+    model_check_pace(&t->model, &t->read, t->read.size);
     return size;
 }
 
 void
 tunnel_client_reset(tunnel *t)
 {
-    t->was_reset |= !t->client.left;
+    t->model.left |= !t->client.left;
     t->close_owed |= !ending(t) && !t->model.strayed && !h2ws_stream_closed(t->client.stream);
     peer_reset(&t->client);
 }
@@ -124,7 +129,7 @@ tunnel_drain(tunnel *t)
 {
     TRACE("host: reload");
     h2ws_conn_shutdown(t->client.conn, true);
-    t->draining |= t->options.drain != 0;
+    t->model.draining |= t->rules.drain != 0;
 }
 
 void
@@ -135,32 +140,22 @@ tunnel_wait(tunnel *t, uint64_t time)
         t->model.overtaken |= ending(t);
     machine_expire(&t->client.box, t->client.conn);
     t->model.overtaken |= t->client.stream && h2ws_stream_closed(t->client.stream);
-}
+    if (!is_interrupted(t))
+        model_note_drain(&t->model, h2ws_stream_info(t->client.stream, H2WS_INFO_CLOSE_CODE));
 
-static ws_outcome
-check_way(const tunnel *t, const ws_way *way, const bytes *got, const char *who)
-{
-    const ws_model *m = &t->model;
-    ws_outcome outcome = model_check(m, way, got, t->options.ping);
-    unsigned code = outcome.added_close;
-
-    CHECK(code == 1002   ? (m->up.refused && m->up.state != WS_TOO_BIG) || m->down.refused
-          : code == 1009 ? m->up.state == WS_TOO_BIG
-          : code == 1001 ? t->was_reset || t->draining
-                         : code == 0,
-          "the %s got a Close %u for no reason", who, code);
-    return outcome;
+    /* No event tells of a closed stream's token, so a host that lingers looks for itself. */
+    t->client.readable |= t->client.stream && h2ws_stream_closed(t->client.stream);
 }
 
 static void
 check_backend(const tunnel *t)
 {
     const ws_way *up = &t->model.up;
-    ws_outcome got = check_way(t, up, &t->read, "backend");
+    bool all = t->open && !t->backend_gone;
+    ws_outcome got = model_check(&t->model, up, &t->read, all);
 
-    if (!t->open || t->backend_gone)
+    if (!all)
         return;
-    CHECK(got.arrived >= up->owed, "the backend lost byte %zu", got.arrived);
     CHECK(got.closed || !t->close_owed || up->state != WS_NOTHING,
           "the backend got no Close after the client's reset");
 }
@@ -170,18 +165,17 @@ check_client(const tunnel *t)
 {
     const ws_peer *c = &t->client;
     const ws_way *up = &t->model.up, *down = &t->model.down;
-    ws_outcome got = check_way(t, down, &c->got, "client");
-    bool timed_out = t->options.ping && c->got_reset && c->reset_code != H2WS_NO_ERROR;
+    bool timed_out = t->rules.ping && c->got_reset && c->reset_code != H2WS_NO_ERROR;
+    bool abrupt = t->model.draining && t->rules.drain_code == H2WS_ABRUPT;
+    bool all = t->open && !c->left && !timed_out && !c->got_error;
+    ws_outcome got = model_check(&t->model, down, &c->got, all);
 
-    if (!t->open || c->left || timed_out || c->box.warnings)
+    if (!all || down->state == WS_CUT || t->model.strayed)
         return;
-    CHECK(got.arrived >= down->owed, "the client lost byte %zu", got.arrived);
-    if (down->state == WS_CUT || t->model.strayed)
-        return;
-    CHECK(got.closed || !up->refused || t->backend_gone || c->sent_end,
+    CHECK(got.closed || !up->refused || t->backend_gone || c->sent_end || abrupt,
           "the client got no Close for its bad frame");
-    if (down->sender.closed && !up->sender.closed && !c->sent_end && !up->refused && !t->draining &&
-        down->owed == down->sender.offset)
+    if (down->sender.closed && !up->sender.closed && !c->sent_end && !up->refused &&
+        !t->model.draining && !t->model.hasty && down->owed == down->sender.offset)
         CHECK(c->end_time >= t->close_time + GRACE, "END_STREAM did not wait for a Close");
     if (down->sender.closed && up->sender.closed)
         CHECK(c->got_end && (!c->got_reset || (c->reset_code == H2WS_NO_ERROR &&
@@ -189,8 +183,8 @@ check_client(const tunnel *t)
               "a clean close did not end with END_STREAM alone");
 }
 
-static void
-read_everything(tunnel *t)
+void
+tunnel_flush(tunnel *t)
 {
     ws_peer *client = &t->client;
 
@@ -200,6 +194,12 @@ read_everything(tunnel *t)
     } while (peer_pull(client, DEFAULT_FRAME) || tunnel_backend_read(t, SIZE_MAX));
 }
 
+static bool
+is_waiting(const tunnel *t)
+{
+    return !t->backend_gone && h2ws_stream_info(t->client.stream, H2WS_INFO_WAITING);
+}
+
 void
 tunnel_settle(tunnel *t)
 {
@@ -207,23 +207,27 @@ tunnel_settle(tunnel *t)
 
     TRACE("settling");
     tunnel_upgrade(t);
-    for (int round = 0; round < 20; round++) {
-        read_everything(t);
+    for (int round = 0; round < 20; round += !is_waiting(t)) {
+        tunnel_flush(t);
         uint64_t deadline = h2ws_conn_deadline(client->conn);
+        if (is_waiting(t) && h2ws_stream_closed(client->stream))
+            deadline = client->box.now + LINGER_CHECK;
+        CHECK(!is_waiting(t) || deadline - client->box.now <= LINGER_CHECK,
+              "a message waits with no deadline");
         if (deadline == H2WS_NEVER)
             break;
         tunnel_wait(t, MAX(deadline, client->box.now) - client->box.now);
     }
-    bool stays = t->model.piped || (!t->options.ping && !t->model.strayed);
+    bool stays = !t->model.hasty && (t->model.piped || (!t->rules.ping && !t->model.strayed));
 
     /* A backend that stops inside a frame leaves no place for a Ping, and a pipe gets none. */
-    if (must_end(t) || (t->options.ping && t->model.down.state != WS_CUT && !t->model.strayed)) {
+    if (must_end(t) || (t->rules.ping && t->model.down.state != WS_CUT && !t->model.strayed)) {
         CHECK(client->left || client->got_reset || (client->got_end && client->sent_end) ||
-                  client->box.warnings,
+                  client->got_error,
               "the stream stays open for good");
         CHECK(t->backend_gone || t->backend_told, "the backend's connection stays open for good");
         CHECK(!client->stream || client->closed_events == 1, "the host got no CLOSED event");
-    } else if (stays && !client->box.warnings) {
+    } else if (stays && !client->got_error) {
         CHECK(!client->got_end && !client->got_reset, "an idle WebSocket was ended");
     }
     check_backend(t);

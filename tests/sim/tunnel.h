@@ -9,21 +9,16 @@
 #include "ws_peer.h"
 
 typedef struct {
-    uint32_t window, ping, drain, max_message;
-    bool strict;
-} tunnel_options;
-
-typedef struct {
-    tunnel_options options;
+    h2ws_rules rules;
     ws_peer client;
     bytes written, read; /* by the backend */
     ws_model model;
     uint64_t close_time; /* of the backend's Close */
-    bool open, draining, backend_gone, backend_told, was_reset;
+    bool open, backend_gone, backend_told;
     bool close_owed; /* to the backend, since the reset was the first ending */
 } tunnel;
 
-void tunnel_start(tunnel *t, tunnel_options options);
+void tunnel_start(tunnel *t, h2ws_rules rules, uint32_t window);
 void tunnel_upgrade(tunnel *t);
 
 /* These return how many bytes were taken. */
@@ -35,6 +30,9 @@ void tunnel_client_reset(tunnel *t);
 void tunnel_backend_end(tunnel *t, bool release);
 void tunnel_drain(tunnel *t);
 void tunnel_wait(tunnel *t, uint64_t time);
+
+/* Both ends read all there is. */
+void tunnel_flush(tunnel *t);
 
 /* Both ends read all there is and send nothing more, and timers run out. Then it checks. */
 void tunnel_settle(tunnel *t);

@@ -91,8 +91,10 @@ tally_endings(const tunnel *t)
         tally("half-closes");
     if (t->backend_gone)
         tally("backends gone");
-    if (t->draining)
+    if (t->model.draining)
         tally("drains");
+    if (t->rules.rate && t->model.pace.arrived > t->rules.burst)
+        tally("more messages than a burst");
     if (t->model.up.state == WS_CUT || t->model.down.state == WS_CUT)
         tally("frames cut short");
     if (t->model.up.refused || t->model.down.refused)
@@ -103,17 +105,13 @@ void
 run_seed(void)
 {
     tunnel t;
-    bool strict = one_in(3);
-    size_t odd_odds = strict ? PICK(0, 0, 50) : PICK(0, 4);
+    h2ws_rules rules = some_rules();
+    size_t odd_odds = rules.strict ? PICK(0, 0, 50) : PICK(0, 4);
     speaker client = {.masked = true, .odd_odds = odd_odds, .most = PICK(8, 300, 300, 70000)};
     speaker backend = {.odd_odds = odd_odds, .most = PICK(8, 300, 300, 70000)};
     size_t ending_odds = PICK(15, 40, 150);
 
-    tunnel_start(&t, (tunnel_options){.window = PICK(0, 10, DEFAULT_WINDOW, DEFAULT_WINDOW),
-                                      .ping = PICK(0, 0, 1000),
-                                      .drain = PICK(0, 1, 3000),
-                                      .max_message = PICK(0, 0, 0, 400),
-                                      .strict = strict});
+    tunnel_start(&t, rules, PICK(0, 10, DEFAULT_WINDOW, DEFAULT_WINDOW));
     client.heard = (ws_cursor){.from = &t.client.got, .lenient = true};
     backend.heard = (ws_cursor){.from = &t.read, .lenient = true};
     if (!one_in(4))

@@ -118,8 +118,8 @@ static void
 receive(ws_peer *peer, const frame *f)
 {
     frame_trace(f, "peer", "gets");
-    CHECK(f->type != GOAWAY || frame_number(f, 4) == H2WS_NO_ERROR || peer->box.warnings,
-          "a WebSocket cost the whole connection");
+    peer->got_error |= f->type == GOAWAY && frame_number(f, 4) != H2WS_NO_ERROR;
+    CHECK(!peer->got_error || peer->box.warnings, "a WebSocket cost the whole connection");
     if (f->id != STREAM)
         return;
     CHECK(!peer->got_reset, "a frame follows RST_STREAM");

@@ -17,6 +17,7 @@ typedef struct {
     int64_t window, credit; /* what the peer may send, and what the engine may */
     bool sent_end, left;    /* `left`: the peer reset the stream or dropped the connection */
     bool got_end, got_reset;
+    bool got_error; /* in a GOAWAY, for a limit of HTTP/2 that the peer has ignored */
     uint64_t end_time, reset_time;
     uint32_t reset_code;
 } ws_peer;
