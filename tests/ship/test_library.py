@@ -18,6 +18,7 @@ STRICT = ["-Wall", "-Wextra", "-Werror"]
 CPLUSPLUS = """
 #include <h2ws_loop.h>
 #include <h2ws_relay.h>
+#include <h2ws_upgrade.h>
 #include <iostream>
 int main() { std::cout << h2ws_error_name(H2WS_CANCEL) << H2WS_VERSION; }
 """
@@ -44,7 +45,7 @@ def test_install_writes_only_under_destdir_and_prefix(tmp_path):
     files = [path for path in tmp_path.rglob("*") if not path.is_dir()]
     assert sorted(str(path.relative_to(tmp_path / "opt/x")) for path in files) == [
         "bin/h2ws-cat", "include/h2ws.h", "include/h2ws_loop.h", "include/h2ws_relay.h",
-        "lib/apache2/modules/mod_h2ws.so", "lib/libh2ws.a",
+        "include/h2ws_upgrade.h", "lib/apache2/modules/mod_h2ws.so", "lib/libh2ws.a",
         "lib/libh2ws.so", "lib/libh2ws.so.0", f"lib/libh2ws.so.{VERSION}",
         "lib/nginx/modules/ngx_http_h2ws_module.so", "lib/pkgconfig/h2ws.pc",
         "share/man/man1/h2ws-cat.1"]
@@ -59,6 +60,11 @@ def test_the_exports_are_the_committed_list(prefix):
 def test_the_headers_declare_exactly_the_exports(prefix):
     header = "".join(path.read_text() for path in (prefix / "include").iterdir())
     assert sorted(re.findall(r"^H2WS_API [^(]*?(\w+)\(", header, re.M)) == EXPORTS
+
+
+def test_the_headers_keep_the_numbers_and_layouts_that_were_released(prefix):
+    run("cc", "-std=c11", *STRICT, "-fsyntax-only", ROOT / "tests/ship/released.c",
+        *pkg_config(prefix, "--cflags", "h2ws"))
 
 
 def test_the_static_library_exports_the_same(prefix):
@@ -101,6 +107,19 @@ def test_the_manuals_output_loop_sends_the_reset_for_a_gap_that_cannot_be_filled
     request = h2.PREFACE + h2.settings({}) + h2.headers(1, b"\x82\x87\x84\1\1a")
     done = subprocess.run([tmp_path / "a"], input=request, capture_output=True, check=True)
     assert done.stdout.endswith(h2.rst_stream(1, h2.INTERNAL_ERROR))
+
+
+def test_the_manuals_turn_for_http1_relays_a_socket_under_its_rules(prefix, tmp_path):
+    manual = (ROOT / "docs/embedding.md").read_text()
+    turn, = re.findall(r"```c\n(static void\non_client_bytes.*?)```", manual, re.S)
+    (tmp_path / "turn.inc").write_text(turn)
+    run("cc", *STRICT, f"-I{tmp_path}", "-o", tmp_path / "a", ROOT / "tests/ship/upgrade_turn.c",
+        *pkg_config(prefix, "--cflags", "--libs", "h2ws"), f"-Wl,-rpath,{prefix}/lib")
+    fits = ws.frame(ws.TEXT, b"fits", masked=True)
+    too_long = ws.frame(ws.TEXT, b"too long", masked=True)
+    done = subprocess.run([tmp_path / "a"], input=fits + too_long, capture_output=True, check=True)
+    assert done.stdout == ws.frame(ws.CLOSE, ws.code(1009), masked=False)
+    assert done.stderr == fits + ws.frame(ws.CLOSE, ws.code(1009), masked=True, key=b"****")
 
 
 @pytest.fixture(scope="module")
