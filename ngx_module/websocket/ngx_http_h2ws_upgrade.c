@@ -330,12 +330,13 @@ ngx_http_h2ws_open_upgrade(ngx_http_request_t *r, const h2ws_rules *rules, ngx_f
     c->send_chain = ngx_http_h2ws_upgrade_send_chain;
 
     /* The engine has to see every byte, and the proxy's end. */
-    c->sendfile = 0;
     r->main_filter_need_in_memory = 1;
     c->need_last_buf = up->tunnel != NULL;
 
-    /* Closing over unread input would reset the connection, and cost the client its Close. */
+    /* No request may follow, even if the handler has not said so. */
     r->keepalive = 0;
+
+    /* Closing over unread input would reset the connection, and cost the client its Close. */
     r->lingering_close = 1;
 
     /* nginx tells a connection that it takes for idle of a reload. */

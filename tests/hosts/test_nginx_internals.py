@@ -241,7 +241,7 @@ def test_connections_that_never_speak_are_closed(host):
 
 # ---- A WebSocket on HTTP/1.1 ----
 
-@configure(nginx="h2ws_max_message 1k;")
+@configure(nginx="h2ws_message_rate 1/m;")
 @both_transports
 def test_a_client_that_is_still_sending_is_not_reset_at_the_backends_end(host, backend, tls):
     websocket = host.websocket("http1", "/ws/sink", tls)
@@ -254,10 +254,9 @@ def test_a_client_that_is_still_sending_is_not_reset_at_the_backends_end(host, b
     host.wait_log("/ws/sink", "access.log")
 
 
-@configure(nginx="h2ws_ping 10ms; lingering_timeout 1m; lingering_time 1m;")
 @both_transports
-def test_nginx_does_not_linger_on_a_client_that_was_given_up(host, tls):
-    host.websocket("http1", tls=tls)
+def test_nginx_does_not_linger_on_a_client_that_is_gone(host, tls):
+    host.websocket("http1", tls=tls).disconnect(abort=True)
     host.wait_log("/ws/echo", "access.log")
     assert not host.lines(r"shutdown\(\) failed")
 

@@ -6,6 +6,7 @@ import pytest
 from harness import ws
 from harness.backend import pattern
 from harness.fixtures import configure
+from harness.http1 import Http1WebSocket
 from harness.util import at_once, until
 from test_nginx_scripting import with_nchan
 
@@ -117,6 +118,11 @@ end
 function scripts.burst()
     local socket = accept()
     for number = 1, 20 do assert(socket:send_binary(string.rep(string.char(number), 50000))) end
+end
+
+function scripts.printer()
+    ngx.status, ngx.header.upgrade = 101, "websocket"
+    ngx.print("\\129\\2hi")
 end
 
 return scripts
@@ -235,6 +241,11 @@ class TestLua:
         assert ending(host, "/lua/burst") == "ws_no_close backend -"
 
     @lua("")
+    @each_security
+    def test_no_request_follows_a_script_that_never_took_the_socket(self, host, tls):
+        assert host.websocket("http1", "/lua/printer", tls).wait().raw == b"\x81\x02hi"
+
+    @lua("")
     @configure(nginx="""location = /early {
         access_by_lua_block { require("scripts").echo() ngx.exit(444) }
         h2ws_max_message 5;
@@ -325,8 +336,11 @@ class TestNchan:
     def test_a_rate_loses_nothing_of_a_publisher_that_has_left(self, host, connect):
         listener, speaker = connect("/listen"), connect("/pub")
         began = time.monotonic()
-        speaker.send(text_frames(MESSAGES), end=True)
-        assert [listener.receive() for _ in MESSAGES] == [(ws.TEXT, text) for text in MESSAGES]
+        messages = [text.ljust(7000) for text in MESSAGES]
+        speaker.send(text_frames(messages), end=True)
+        assert [listener.receive() for _ in messages] == [(ws.TEXT, text) for text in messages]
+        reason = "connection_lost" if isinstance(speaker, Http1WebSocket) else "ws_no_close"
+        assert ending(host, "/pub") == f"{reason} client -"
         assert time.monotonic() - began > 0.3
         host.wait_log("WebSocket messages")
 
