@@ -214,7 +214,7 @@ def phase(host, backend, seed, reloads):
     return host.memory(), descriptors
 
 
-@places(ruled="ping 3s; max_message 20000; message_rate 200/s burst=5; drain 100ms")
+@places(ruled="ping 3s; max_message 20000; message_rate 200/s burst=5; drain 20ms")
 @configure(nginx="""
     proxy_buffering off;
     location /mortal/ {
