@@ -103,6 +103,7 @@ h2ws_upgrade_tell(h2ws_upgrade *u, h2ws_relay_news news)
     }
     if (news == H2WS_CLIENT_DEAF) {
         note_cause(u, H2WS_CAUSE_CONNECTION_LOST);
+        u->blocked = false;
     }
     if (news != H2WS_CLIENT_ENDED) {
         h2ws_relay_tell(&u->relay, news);

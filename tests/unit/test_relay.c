@@ -173,6 +173,28 @@ TEST_ONCE(a_client_that_is_held_back_is_not_blamed_for_its_silence)
     h2ws_relay_free(relay);
 }
 
+TEST_ONCE(a_relay_admits_whole_messages_at_its_rate_and_no_more_until_they_are_delivered)
+{
+    static sheet two;
+    h2ws_slice slice;
+
+    open_relay((h2ws_rules){.rate = 2, .burst = 1});
+    sheet_clear(&two);
+    compile_bytes(&two, "(TEXT 'a') (TEXT 'b')", true);
+    equal(h2ws_relay_pass(relay, H2WS_TO_BACKEND, two.data, two.size, &slice), 14);
+    equal(h2ws_relay_admit(relay, two.data, 14), 7);
+    logged(WARN, "is slowed down");
+    h2ws_relay_delivered(relay, H2WS_TO_BACKEND, 3);
+    equal(h2ws_relay_admit(relay, two.data + 3, 11), 4);
+    h2ws_relay_delivered(relay, H2WS_TO_BACKEND, 4);
+    equal(h2ws_relay_admit(relay, two.data + 7, 7), 0);
+    equal(h2ws_relay_info(relay, H2WS_INFO_WAITING), 1);
+    equal(h2ws_relay_info(relay, H2WS_INFO_BYTES_IN), 0);
+    wait_for_deadline(SECOND / 2, true);
+    equal(h2ws_relay_admit(relay, two.data + 7, 7), 7);
+    h2ws_relay_free(relay);
+}
+
 TEST_ONCE(only_a_client_that_left_on_purpose_says_goodbye)
 {
     open_relay((h2ws_rules){0});

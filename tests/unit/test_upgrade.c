@@ -426,6 +426,19 @@ TEST(a_client_that_cannot_be_written_to_is_still_read)
     ended("connection_lost client");
 }
 
+TEST(a_socket_whose_client_is_said_to_be_deaf_is_not_waited_for)
+{
+    open_upgrade(0);
+    sock.room = 0;
+    backend_sends(A B, AGAIN);
+    tell(CLIENT_DEAF);
+    drives(OK);
+    tell(BACKEND_ENDED);
+    client_gets("END");
+    backend_gets("END");
+    ended("connection_lost client");
+}
+
 TEST(a_host_that_quits_is_the_cause_and_the_backend_still_gets_what_came)
 {
     open_upgrade(0);

@@ -315,6 +315,19 @@ TEST(a_backend_that_has_left_holds_no_drain)
     sends("RST_STREAM:1 NO_ERROR");
 }
 
+TEST(a_drain_listens_to_a_client_that_cannot_be_written_to)
+{
+    open_tunnel(0);
+    shut_down(true);
+    h2ws_conn_write_closed(script.conn);
+    elapse(GRACE);
+    feed("DATA:1 (TEXT 'last')");
+    reads(1, "(TEXT 'last') AGAIN");
+    elapse(1);
+    reads(1, "(CLOSE 1001) END");
+    sends(NOTHING);
+}
+
 TEST(a_limit_still_holds_while_a_drain_listens)
 {
     server();
