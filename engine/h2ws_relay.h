@@ -48,7 +48,8 @@ H2WS_API size_t h2ws_relay_pass(h2ws_relay *relay, h2ws_way way, const void *dat
 /*
  * Under a message rate, bytes for the backend wait in your buffer. Show it all that was given out
  * and not yet delivered, in one piece. It returns how many of them may go now. While that is 0,
- * take no more from the client, and ask again at the deadline.
+ * take no more from the client, and ask again at the deadline. A minute after the client has
+ * ended or been drained, all that is left may go.
  */
 H2WS_API size_t h2ws_relay_admit(h2ws_relay *relay, const void *data, size_t size);
 

@@ -6,6 +6,7 @@ enum {
     SECOND = 1000,
     SHORTEST_WAIT = 10, /* so that a high rate passes its messages in batches */
     LONGEST_WAIT = 500, /* so that the host sees life, and its own timers do not end the socket */
+    LONGEST_BACKLOG = 60 * SECOND,
     LONGEST_SAVING = 3600 * SECOND /* keeps the arithmetic in range */
 };
 
@@ -83,6 +84,15 @@ wait_for_token(hw_rate *rate, const h2ws_rules *rules, uint64_t now)
     }
 }
 
+/* A window of small messages could keep an old worker for hours. Reconnecting gains a client more. */
+void
+hw_rate_wind_down(hw_rate *rate, uint64_t now)
+{
+    if (!rate->lifted_at) {
+        rate->lifted_at = now + LONGEST_BACKLOG;
+    }
+}
+
 size_t
 hw_rate_admit(hw_rate *rate, const h2ws_rules *rules, uint64_t now, const uint8_t *data,
               size_t size)
@@ -94,6 +104,9 @@ hw_rate_admit(hw_rate *rate, const h2ws_rules *rules, uint64_t now, const uint8_
     hw_rate_fill(rate, rules, now, false);
     rate->short_of_tokens = false;
     size = (size_t)hw_min(size, UINT32_MAX);
+    if (rate->lifted_at && now >= rate->lifted_at) {
+        rate->admitted = (uint32_t)size;
+    }
 
     while (rate->admitted < size) {
         uint64_t frame = rate->frame_left;

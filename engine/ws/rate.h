@@ -9,6 +9,7 @@ typedef struct {
     uint64_t credit, filled_at;
     uint64_t frame_left; /* of the frame that the gate is in */
     uint64_t resume_at;  /* or 0 */
+    uint64_t lifted_at;  /* when the gate opens for good, or 0 */
     uint32_t admitted;   /* bytes that are past the gate, and not yet delivered */
     uint16_t pongs_owed;
     bool short_of_tokens; /* the gate has stopped at a message */
@@ -28,6 +29,9 @@ void hw_rate_pinged(hw_rate *rate);
 
 /* Pays for a frame. False if it starts a message for which there is no token. */
 bool hw_rate_pay(hw_rate *rate, const h2ws_rules *rules, unsigned opcode);
+
+/* The socket is ending. What waits keeps to the rate for a minute more, and then passes at once. */
+void hw_rate_wind_down(hw_rate *rate, uint64_t now);
 
 /* As h2ws_relay_admit(), for bytes in which every header is whole. */
 size_t hw_rate_admit(hw_rate *rate, const h2ws_rules *rules, uint64_t now, const uint8_t *data,

@@ -123,7 +123,12 @@ h2ws_relay_admit(h2ws_relay *r, const void *data, size_t size)
     bool exceeded = r->rate.exceeded;
 
     if (r->rules.rate && !r->rules.rate_closes) {
-        size = hw_rate_admit(&r->rate, &r->rules, hw_now(r->log->env), data, size);
+        uint64_t now = hw_now(r->log->env);
+
+        if (r->cut || r->verdict >= H2WS_RELAY_OVER || hw_relay_client_is_done(r)) {
+            hw_rate_wind_down(&r->rate, now);
+        }
+        size = hw_rate_admit(&r->rate, &r->rules, now, data, size);
     }
     if (r->rate.exceeded && !exceeded) {
         log_rate(r, "is slowed down");

@@ -322,9 +322,9 @@ TEST(a_pong_that_waits_behind_a_message_has_answered)
 
 TEST(the_backends_time_to_answer_starts_when_the_close_has_reached_it)
 {
-    open_tunnel(ONE_A_MINUTE);
+    open_tunnel(.rate = 3, .rate_period = MINUTE);
     feed("DATA:1 " A B C "(CLOSE 1000)");
-    equal(messages_within(2 * MINUTE), 3);
+    equal(messages_within(40 * SECOND), 3);
     elapse(30 * SECOND - 1);
     sends(NOTHING);
     elapse(1);
@@ -392,6 +392,31 @@ TEST(a_client_that_leaves_neither_loses_its_messages_nor_escapes_the_rate)
     script.now += SECOND;
     reads(1, C " (CLOSE 1001) END");
     equal(info(1, WAITING), 0);
+    was_slowed();
+}
+
+TEST_ONCE(a_backlog_outlasts_its_client_by_a_minute_and_then_passes_at_once)
+{
+    open_tunnel(.rate = 1);
+    send_messages(1000);
+    equal(messages_within(100 * SECOND), 101);
+    feed("RST_STREAM:1 CANCEL");
+    equal(take_messages(), 0);
+    script.now += MINUTE - 1;
+    equal(take_messages(), 1);
+    script.now += 1;
+    equal(take_messages(), 898);
+    equal(info(1, WAITING), 0);
+    was_slowed();
+}
+
+TEST_ONCE(nor_does_a_backlog_outlast_a_drain_by_more)
+{
+    open_tunnel(.rate = 1, .drain = 1);
+    send_messages(1000);
+    h2ws_conn_shutdown(script.conn, true);
+    equal(messages_within(MINUTE), 61);
+    equal(messages_within(SECOND), 939);
     was_slowed();
 }
 
