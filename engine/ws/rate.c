@@ -84,7 +84,7 @@ wait_for_token(hw_rate *rate, const h2ws_rules *rules, uint64_t now)
     }
 }
 
-/* A window of small messages could keep an old worker for hours. Reconnecting gains a client more. */
+/* A window of small messages could keep an old worker for hours. */
 void
 hw_rate_wind_down(hw_rate *rate, uint64_t now)
 {

@@ -64,7 +64,7 @@ def test_a_file_that_shrinks_costs_its_stream(host):
     os.truncate(host.dir / "www/large.bin", 50000)
     stream.grant(1 << 20)
     assert (stream.wait().error, stream.body) == (h2.INTERNAL_ERROR, pattern(50000))
-    assert len(host.wait_log("cannot read the file for /large.bin")) == 1
+    assert len(host.wait_log(host.FILE_SHRANK + "/large.bin")) == 1
 
 
 def bad_upgrade(client):
