@@ -204,15 +204,18 @@ def test_messages_that_cross_a_drain_reach_the_backend(transport, host, page, ba
 
 @configure(nginx="h2ws_max_message 64k;", apache="H2WSMaxMessage 64k")
 def test_a_message_over_the_limit_closes_cleanly_with_1009(transport, host, page):
+    """Chromium calls any close unclean while the page has unsent bytes, as a huge message may."""
     assert page.run("""
-        const socket = await connect("/ws/echo"), spared = await connect("/ws/echo");
+        const socket = await connect("/ws/echo"), huge = await connect("/ws/echo");
+        const spared = await connect("/ws/echo");
         const result = [await echoes(socket, "x".repeat(65536))];
-        socket.send(new Uint8Array(5e6));
-        result.push(await socket.ending, await echoes(spared));
+        socket.send(new Uint8Array(65537));
+        huge.send(new Uint8Array(5e6));
+        result.push(await socket.ending, (await huge.ending)[0], await echoes(spared));
         spared.close();
-        return result;""") == [True, [1009, True], True]
-    assert len(host.wait_log("WebSocket message over 65536 bytes")) == 1
-    assert transports(host, 2) == {transport}
+        return result;""") == [True, [1009, True], 1009, True]
+    assert len(host.wait_log("WebSocket message over 65536 bytes", count=2)) == 2
+    assert transports(host, 3) == {transport}
 
 
 @behind("node-ws")
