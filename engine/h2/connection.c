@@ -154,6 +154,9 @@ h2ws_stream_release(h2ws_stream *s)
     h2ws_conn *c = s->conn;
 
     HW_ASSERT(s->life.handle == HW_HELD);
+    if (s->websocket == HW_WS_OPEN) {
+        hw_websocket_unlist(s);
+    }
     if (c->ending.write_closed) {
         hw_stream_close(s, H2WS_CAUSE_CONNECTION_LOST, H2WS_NO_ERROR);
     } else if (s->websocket == HW_WS_OPEN) {

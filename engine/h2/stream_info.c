@@ -47,8 +47,8 @@ final_cause(const h2ws_stream *s)
                          : hw_true_cause(s, drains ? H2WS_CAUSE_COMPLETE : H2WS_CAUSE_HOST_RESET);
 }
 
-size_t
-h2ws_stream_variable(const h2ws_stream *s, unsigned index, char text[H2WS_VARIABLE_SIZE])
+hw_summary
+hw_stream_summary(const h2ws_stream *s)
 {
     h2ws_cause cause = final_cause(s);
     hw_summary summary = hw_summary_of(cause);
@@ -65,5 +65,12 @@ h2ws_stream_variable(const h2ws_stream *s, unsigned index, char text[H2WS_VARIAB
     if (s->websocket == HW_WS_OPEN) {
         hw_websocket_explain(s, &summary);
     }
+    return summary;
+}
+
+size_t
+h2ws_stream_variable(const h2ws_stream *s, unsigned index, char text[H2WS_VARIABLE_SIZE])
+{
+    hw_summary summary = hw_stream_summary(s);
     return hw_summary_variable(&summary, index, text);
 }

@@ -461,6 +461,25 @@ hw_websocket_explain(const h2ws_stream *s, hw_summary *summary)
     hw_relay_explain(&s->ws->relay, s->life.timed_out, summary);
 }
 
+int
+h2ws_stream_list(h2ws_stream *s, h2ws_seat *seat, const h2ws_listing *listing)
+{
+    hw_summary so_far = hw_stream_summary(s);
+
+    return s->websocket == HW_WS_OPEN
+               ? hw_relay_list(&s->ws->relay, seat, listing, &so_far, &s->conn->timer)
+               : H2WS_INVALID;
+}
+
+void
+hw_websocket_unlist(h2ws_stream *s)
+{
+    if (s->ws->relay.listed) {
+        hw_summary summary = hw_stream_summary(s);
+        hw_relay_unlist(&s->ws->relay, &summary);
+    }
+}
+
 /* ---- For the message API ---- */
 
 int

@@ -59,6 +59,9 @@ uint64_t hw_websocket_info(const h2ws_stream *s, h2ws_info info);
 
 /* ---- While it is open ---- */
 
+/* Takes it off the board, if it is there. */
+void hw_websocket_unlist(h2ws_stream *s);
+
 /* As h2ws_stream_write(), with room for `fitting` of the bytes. */
 ptrdiff_t hw_websocket_write(h2ws_stream *s, const uint8_t *data, size_t fitting, size_t size);
 
@@ -72,7 +75,8 @@ void hw_websocket_expire(h2ws_stream *s);
 /* Whether a shut window is no reason to end it. */
 bool hw_websocket_may_stall(const h2ws_stream *s);
 
-/* Adds what the relay knows better than the stream. */
+/* What the access log says of any stream (stream_info.c), and what a relay knows better. */
+hw_summary hw_stream_summary(const h2ws_stream *s);
 void hw_websocket_explain(const h2ws_stream *s, hw_summary *summary);
 
 /* ---- For the message API, which stands where a backend would ---- */

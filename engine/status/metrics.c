@@ -13,8 +13,8 @@ typedef struct {
 } page;
 
 /* A slot has one writer, so it needs only to be read and written whole. */
-static uint64_t
-load(const h2ws_metrics *metrics, unsigned slot)
+uint64_t
+hw_metric(const h2ws_metrics *metrics, unsigned slot)
 {
     return atomic_load_explicit((_Atomic uint64_t *)&metrics->slots[slot], memory_order_relaxed);
 }
@@ -22,7 +22,7 @@ load(const h2ws_metrics *metrics, unsigned slot)
 static void
 add(h2ws_metrics *metrics, unsigned slot, uint64_t change)
 {
-    atomic_store_explicit((_Atomic uint64_t *)&metrics->slots[slot], load(metrics, slot) + change,
+    atomic_store_explicit((_Atomic uint64_t *)&metrics->slots[slot], hw_metric(metrics, slot) + change,
                           memory_order_relaxed);
 }
 
@@ -38,7 +38,7 @@ void
 h2ws_metrics_add(h2ws_metrics *total, const h2ws_metrics *part, bool alive)
 {
     for (unsigned slot = alive ? 0 : HW_GAUGES; slot < HW_COUNT(total->slots); slot++) {
-        add(total, slot, load(part, slot));
+        add(total, slot, hw_metric(part, slot));
     }
 }
 
@@ -83,30 +83,30 @@ h2ws_metrics_format(const h2ws_metrics *metrics, char *text, size_t size)
 
     for (size_t i = 0; i < HW_COUNT(plain); i++) {
         describe(&p, plain[i].name, plain[i].slot, plain[i].help);
-        print(&p, "h2ws_%s %" PRIu64 "\n", plain[i].name, load(metrics, plain[i].slot));
+        print(&p, "h2ws_%s %" PRIu64 "\n", plain[i].name, hw_metric(metrics, plain[i].slot));
     }
 
     describe(&p, "streams_closed_total", HW_CLOSED_BY_CAUSE, "Streams closed, by cause.");
     for (h2ws_cause cause = H2WS_CAUSE_COMPLETE; cause <= H2WS_CAUSE_UNSUPPORTED; cause++) {
         print(&p, "h2ws_streams_closed_total{cause=\"%s\"} %" PRIu64 "\n", h2ws_cause_name(cause),
-              load(metrics, HW_CLOSED_BY_CAUSE + cause));
+              hw_metric(metrics, HW_CLOSED_BY_CAUSE + cause));
     }
 
     describe(&p, "resets_total", HW_RESETS_SENT, "RST_STREAM frames, by direction.");
     print(&p, "h2ws_resets_total{direction=\"received\"} %" PRIu64 "\n",
-          load(metrics, HW_RESETS_RECEIVED));
-    print(&p, "h2ws_resets_total{direction=\"sent\"} %" PRIu64 "\n", load(metrics, HW_RESETS_SENT));
+          hw_metric(metrics, HW_RESETS_RECEIVED));
+    print(&p, "h2ws_resets_total{direction=\"sent\"} %" PRIu64 "\n", hw_metric(metrics, HW_RESETS_SENT));
 
     describe(&p, "bad_requests_total", HW_MISTAKEN_REQUESTS, "Requests refused for their form.");
     print(&p, "h2ws_bad_requests_total{answer=\"400\"} %" PRIu64 "\n",
-          load(metrics, HW_MISTAKEN_REQUESTS));
+          hw_metric(metrics, HW_MISTAKEN_REQUESTS));
     print(&p, "h2ws_bad_requests_total{answer=\"reset\"} %" PRIu64 "\n",
-          load(metrics, HW_MALFORMED_REQUESTS));
+          hw_metric(metrics, HW_MALFORMED_REQUESTS));
 
     describe(&p, "refusals_total", HW_REFUSED_BY_LIMIT, "Times that a peer passed a limit.");
     for (unsigned limit = 0; limit < HW_LIMITS; limit++) {
         print(&p, "h2ws_refusals_total{limit=\"%s\"} %" PRIu64 "\n", limits[limit],
-              load(metrics, HW_REFUSED_BY_LIMIT + limit));
+              hw_metric(metrics, HW_REFUSED_BY_LIMIT + limit));
     }
     return p.used;
 }

@@ -21,6 +21,7 @@ enum {
     HW_REFUSED_BY_LIMIT = 40
 };
 
+uint64_t hw_metric(const h2ws_metrics *metrics, unsigned slot);
 void hw_count(const hw_env *env, unsigned slot, int change);
 
 #endif

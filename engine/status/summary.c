@@ -15,7 +15,9 @@ enum {
     VARIABLES
 };
 
-static const char *const reasons[HW_REASONS] = {
+const char *const hw_party_names[] = {"client", "server", "backend"};
+
+const char *const hw_reason_names[] = {
     "none",         "complete",         "peer_reset",      "host_reset",
     "stream_error", "connection_error", "connection_lost", "refused",
     "timeout",      "unsupported",      "ws_no_close",     "ws_drain",
@@ -24,7 +26,7 @@ static const char *const reasons[HW_REASONS] = {
 const char *
 h2ws_cause_name(h2ws_cause cause)
 {
-    return (unsigned)cause <= H2WS_CAUSE_UNSUPPORTED ? reasons[cause] : "unknown";
+    return (unsigned)cause <= H2WS_CAUSE_UNSUPPORTED ? hw_reason_names[cause] : "unknown";
 }
 
 const char *
@@ -46,12 +48,12 @@ hw_summary_of(h2ws_cause cause)
     return (hw_summary){.reason = cause, .by = by_peer ? HW_BY_PEER : HW_BY_ENGINE};
 }
 
-static const char *
-party_name(const hw_summary *s)
+unsigned
+hw_summary_party(const hw_summary *s)
 {
-    return s->by == HW_BY_HOST                       ? "backend"
-           : (s->by == HW_BY_PEER) != s->peer_serves ? "client"
-                                                     : "server";
+    return s->by == HW_BY_HOST                       ? HW_ENDED_BY_BACKEND
+           : (s->by == HW_BY_PEER) != s->peer_serves ? HW_ENDED_BY_CLIENT
+                                                     : HW_ENDED_BY_SERVER;
 }
 
 size_t
@@ -68,7 +70,7 @@ hw_summary_variable(const hw_summary *s, unsigned index, char text[H2WS_VARIABLE
     text[0] = '\0';
     if (index == END_REASON || index == ENDED_BY) {
         return (size_t)snprintf(text, H2WS_VARIABLE_SIZE, "%s",
-                                index == END_REASON ? reasons[s->reason] : party_name(s));
+                                index == END_REASON ? hw_reason_names[s->reason] : hw_party_names[hw_summary_party(s)]);
     }
     return applies ? (size_t)snprintf(text, H2WS_VARIABLE_SIZE, "%" PRIu64, numbers[index]) : 0;
 }

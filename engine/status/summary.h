@@ -29,6 +29,12 @@ typedef struct {
 /* Its reason is `cause`, by the party that such a cause usually has. */
 hw_summary hw_summary_of(h2ws_cause cause);
 
+/* Who ended it, as an index into hw_party_names. */
+unsigned hw_summary_party(const hw_summary *s);
+
+enum { HW_ENDED_BY_CLIENT, HW_ENDED_BY_SERVER, HW_ENDED_BY_BACKEND };
+extern const char *const hw_party_names[3], *const hw_reason_names[HW_REASONS];
+
 /* As h2ws_stream_variable(). */
 size_t hw_summary_variable(const hw_summary *s, unsigned index, char text[H2WS_VARIABLE_SIZE]);
 

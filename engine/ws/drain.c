@@ -7,13 +7,27 @@
 enum { LONGEST_LISTENING = 25000 }; /* after the first wait has run out */
 
 void
-hw_drain_start(h2ws_relay *r)
+hw_drain_within(h2ws_relay *r, uint32_t time, uint16_t code)
 {
     uint32_t chance;
 
-    if (r->rules.drain && !r->drain.at) {
-        hw_random(r->log->env, &chance, sizeof chance);
-        r->drain.at = hw_now(r->log->env) + 1 + chance % r->rules.drain;
+    hw_random(r->log->env, &chance, sizeof chance);
+    uint64_t at = hw_now(r->log->env) + 1 + (time ? chance % time : 0);
+    if (!r->drain.at || at < r->drain.at) {
+        r->drain.at = at;
+        r->drain.code = code;
+    }
+    if (r->listed) {
+        hw_relay_show_state(r);
+    }
+}
+
+void
+hw_drain_start(h2ws_relay *r)
+{
+    if (r->rules.drain && !r->drain.restarting) {
+        r->drain.restarting = true;
+        hw_drain_within(r, r->rules.drain, 0);
     }
 }
 
@@ -27,7 +41,8 @@ hw_drain_deadline(const h2ws_relay *r)
 void
 hw_drain_expire(h2ws_relay *r)
 {
-    unsigned code = r->rules.drain_code ? r->rules.drain_code : HW_WS_RESTART;
+    unsigned code = r->drain.code ? r->drain.code
+                    : r->rules.drain_code ? r->rules.drain_code : HW_WS_RESTART;
 
     r->drain.abrupt = r->piped || code == H2WS_ABRUPT;
     r->drain.listening = !r->endpoint;

@@ -80,6 +80,9 @@ decide(h2ws_relay *r, h2ws_verdict verdict)
     if (was_open) {
         hw_relay_progress(r);
     }
+    if (r->listed) {
+        hw_relay_show_state(r);
+    }
 }
 
 void
@@ -415,6 +418,9 @@ hw_relay_endpoint_sent(h2ws_relay *r, unsigned opcode, bool final, size_t size, 
     HW_ASSERT(!size || (r->verdict < H2WS_RELAY_ENDING && !r->client_deaf));
     r->given += size;
     HW_DOWN(r)->messages += final && opcode < H2WS_CLOSE;
+    if (r->listed) {
+        hw_relay_count(r, H2WS_TO_CLIENT, final && opcode < H2WS_CLOSE, size);
+    }
     if (opcode == H2WS_CLOSE) {
         HW_DOWN(r)->got_close = size != 0;
         hw_relay_saw_close(r, HW_DOWN(r), close_code);

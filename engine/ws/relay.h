@@ -7,7 +7,8 @@
 #define HW_RELAY_H
 
 #include "base/log.h"
-#include "h2ws_relay.h"
+#include "base/timer.h"
+#include "h2ws_board.h"
 #include "status/summary.h"
 #include "ws/frame.h"
 #include "ws/keepalive.h"
@@ -43,6 +44,8 @@ typedef struct {
 typedef struct {
     uint64_t at;      /* when it reaches the socket, or 0 */
     uint64_t ends_at; /* when listening can be prolonged no further, or 0 */
+    uint16_t code;    /* of its Close, or 0 for that of the rules */
+    bool restarting;  /* the server has said that it stops */
     bool listening;   /* it has reached the socket, and the client's bytes still pass */
     bool abrupt;      /* the client gets no Close, so it owes no answer */
     bool heard;       /* bytes have come since listening was last prolonged */
@@ -57,6 +60,7 @@ struct h2ws_relay {
     hw_keepalive keepalive;
     hw_rate rate;
     hw_drain drain;
+    struct hw_listed_relay *listed; /* or NULL */
     uint64_t given, delivered; /* bytes for the client */
     uint64_t active_at;        /* the latest progress of a close */
     hw_ws_party closer;        /* who sent the first Close, */
@@ -128,6 +132,9 @@ void hw_relay_owe_close(hw_ws_way *way, unsigned code);
 
 /* Picks the socket's moment within its drain time. */
 void hw_drain_start(h2ws_relay *r);
+
+/* The same for any time. Of several drains, the one that comes first holds. */
+void hw_drain_within(h2ws_relay *r, uint32_t time, uint16_t code);
 uint64_t hw_drain_deadline(const h2ws_relay *r);
 void hw_drain_expire(h2ws_relay *r);
 
@@ -136,6 +143,17 @@ void hw_drain_review(h2ws_relay *r);
 
 /* A listening drain has waited its time. Returns whether it goes on listening. */
 bool hw_drain_prolong(h2ws_relay *r, uint64_t now);
+
+/* ---- listing.c ---- */
+
+/* As h2ws_stream_list(), for one that has had `so_far`. An order arms `timer`, unless it is NULL. */
+int hw_relay_list(h2ws_relay *r, h2ws_seat *seat, const h2ws_listing *listing,
+                  const hw_summary *so_far, hw_timer *timer);
+
+/* The next three are only for a relay that is listed. */
+void hw_relay_unlist(h2ws_relay *r, const hw_summary *summary);
+void hw_relay_count(h2ws_relay *r, h2ws_way way, uint64_t messages, uint64_t bytes);
+void hw_relay_show_state(h2ws_relay *r);
 
 /* ---- For the message API ---- */
 

@@ -46,12 +46,31 @@ h2ws_upgrade_new(const h2ws_rules *rules, bool extensions, uint32_t send_timeout
     return u;
 }
 
+static hw_summary
+summarise(const h2ws_upgrade *u)
+{
+    hw_summary summary = hw_summary_of(u->cause ? u->cause : H2WS_CAUSE_COMPLETE);
+
+    summary.bytes_in = u->received;
+    summary.bytes_out = u->relay.given;
+    hw_relay_explain(&u->relay, false, &summary);
+    if (u->client_left_first) {
+        summary.reason = H2WS_CAUSE_CONNECTION_LOST;
+        summary.by = HW_BY_PEER;
+    }
+    return summary;
+}
+
 void
 h2ws_upgrade_free(h2ws_upgrade *u)
 {
     if (u) {
         hw_env env = u->env;
 
+        if (u->relay.listed) {
+            hw_summary summary = summarise(u);
+            hw_relay_unlist(&u->relay, &summary);
+        }
         hw_buffer_clear(&env, &u->waiting[H2WS_TO_BACKEND]);
         hw_buffer_clear(&env, &u->waiting[H2WS_TO_CLIENT]);
         hw_free(&env, u, sizeof *u);
@@ -373,14 +392,13 @@ h2ws_upgrade_info(const h2ws_upgrade *u, h2ws_info info)
 size_t
 h2ws_upgrade_variable(const h2ws_upgrade *u, unsigned index, char text[H2WS_VARIABLE_SIZE])
 {
-    hw_summary summary = hw_summary_of(u->cause ? u->cause : H2WS_CAUSE_COMPLETE);
-
-    summary.bytes_in = u->received;
-    summary.bytes_out = u->relay.given;
-    hw_relay_explain(&u->relay, false, &summary);
-    if (u->client_left_first) {
-        summary.reason = H2WS_CAUSE_CONNECTION_LOST;
-        summary.by = HW_BY_PEER;
-    }
+    hw_summary summary = summarise(u);
     return hw_summary_variable(&summary, index, text);
+}
+
+int
+h2ws_upgrade_list(h2ws_upgrade *u, h2ws_seat *seat, const h2ws_listing *listing)
+{
+    hw_summary so_far = summarise(u);
+    return hw_relay_list(&u->relay, seat, listing, &so_far, NULL);
 }

@@ -257,6 +257,7 @@ size_t
 h2ws_relay_pass(h2ws_relay *r, h2ws_way which, const void *data, size_t size, h2ws_slice *out)
 {
     hw_ws_way *way = &r->ways[which];
+    uint64_t messages = way->messages;
 
     if (size && which == H2WS_TO_BACKEND) {
         hear_client(r);
@@ -270,6 +271,10 @@ h2ws_relay_pass(h2ws_relay *r, h2ws_way which, const void *data, size_t size, h2
         *out = make_own_frame(r, way);
     }
     r->given += which == H2WS_TO_CLIENT ? out->size : 0;
+    if (r->listed) {
+        hw_relay_count(r, which, way->messages - messages,
+                       which == H2WS_TO_CLIENT ? out->size : used);
+    }
     hw_relay_review(r);
     return used;
 }
