@@ -37,6 +37,9 @@ register_hooks(apr_pool_t *p)
     h2a_variables_hooks();
     h2a_record_hooks();
     h2a_status_hooks();
+    h2a_zones_hooks();
+    h2a_pages_hooks();
+    h2a_clients_hooks();
 }
 
 module h2ws_module = {

@@ -2,6 +2,7 @@
  * The nginx module, and its settings. Its folders include one another only upward in this list:
  *
  *   connection/  drives one engine connection on a socket, in either role;
+ *   board/       has the metrics and the table of WebSockets, and serves their pages;
  *   websocket/   looks after a proxied WebSocket, and any WebSocket on HTTP/1.1;
  *   request/     runs a stream as an ordinary request, on a fake ngx_connection_t;
  *   server/      takes a client from accept() to HTTP/2.
@@ -14,8 +15,8 @@
 #include <ngx_http.h>
 #include <nginx.h>
 
+#include "h2ws_board.h"
 #include "h2ws_loop.h"
-#include "h2ws_relay.h"
 
 #if (nginx_version < 1022000)
 #error h2ws needs nginx 1.22 or later
@@ -24,13 +25,23 @@
 extern ngx_module_t ngx_http_h2ws_module;
 
 typedef struct {
-    ngx_flag_t enabled;    /* in any server */
+    ngx_str_t name;
+    ngx_flag_t chosen; /* by h2ws_zone */
+    unsigned number;
+    ngx_queue_t queue;
+} ngx_http_h2ws_zone_t;
+
+typedef struct {
+    ngx_flag_t configured; /* in any server, */
+    ngx_flag_t enabled;    /* like this */
     ngx_flag_t tuned;      /* a WebSocket directive is in force somewhere */
     ngx_flag_t raw_header; /* a module is loaded that reads a request's head as it came */
     const char *for_http2; /* a directive that is written somewhere, and has no other use */
     ngx_array_t ruled;     /* the ngx_http_conf_ctx_t of innermost locations with an own rule */
     ngx_msec_t longest_drain;
-    ngx_shm_zone_t *zone;
+    ngx_shm_zone_t *metrics;
+    ngx_queue_t zones;
+    uint32_t generation; /* of this configuration on the board */
 } ngx_http_h2ws_main_conf_t;
 
 typedef struct {
@@ -39,6 +50,8 @@ typedef struct {
     ngx_flag_t websocket;
     ngx_flag_t strict;
     ngx_uint_t max_streams;
+    ngx_http_h2ws_zone_t zone; /* for its locations that name none */
+    ngx_array_t names;         /* of ngx_http_server_name_t, which nginx itself does not keep */
 
     /* From directives of nginx's own, which not every nginx has. */
     ngx_uint_t http2_max_streams;
@@ -54,6 +67,8 @@ typedef struct {
     ngx_str_t *own_rule; /* the name of a directive that this very block turns on */
     size_t chunk_size;   /* http2_chunk_size, or 0 */
     void **stream_loc_conf;
+    ngx_http_h2ws_zone_t *zone; /* or NULL */
+    ngx_flag_t control_remote;
 } ngx_http_h2ws_loc_conf_t;
 
 /* ngx_http_h2ws_rules.c */
@@ -72,9 +87,10 @@ void ngx_http_h2ws_check_ports(ngx_conf_t *cf);
 void ngx_http_h2ws_check_rules(ngx_conf_t *cf);
 char *ngx_http_h2ws_check_location(ngx_conf_t *cf, void *parent, void *child);
 
-/* ngx_http_h2ws_status.c */
-ngx_int_t ngx_http_h2ws_add_zone(ngx_conf_t *cf);
-ngx_int_t ngx_http_h2ws_claim_metrics(ngx_cycle_t *cycle);
-ngx_int_t ngx_http_h2ws_status_handler(ngx_http_request_t *r);
+static ngx_inline h2ws_text
+ngx_http_h2ws_text_of(ngx_str_t text)
+{
+    return (h2ws_text){(char *)text.data, text.len};
+}
 
 #endif

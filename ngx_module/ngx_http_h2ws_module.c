@@ -4,17 +4,6 @@
  */
 #include "server/ngx_http_h2ws_server.h"
 
-static char *
-ngx_http_h2ws_set_status(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
-{
-    ngx_http_core_loc_conf_t *clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
-    ngx_http_h2ws_srv_conf_t *scf = ngx_http_conf_get_module_srv_conf(cf, ngx_http_h2ws_module);
-
-    scf->configured = 1;
-    clcf->handler = ngx_http_h2ws_status_handler;
-    return NGX_CONF_OK;
-}
-
 static ngx_conf_num_bounds_t ngx_http_h2ws_streams_bounds = {ngx_conf_check_num_bounds, 1,
                                                              INT32_MAX};
 
@@ -50,6 +39,12 @@ static ngx_command_t ngx_http_h2ws_commands[] = {
     {ngx_string("h2ws_status"), NGX_HTTP_SRV_CONF | NGX_HTTP_LOC_CONF | NGX_CONF_NOARGS,
      ngx_http_h2ws_set_status, 0, 0, NULL},
 
+    {ngx_string("h2ws_control"), NGX_HTTP_LOC_CONF | NGX_CONF_NOARGS | NGX_CONF_TAKE1,
+     ngx_http_h2ws_set_control, NGX_HTTP_LOC_CONF_OFFSET, 0, NULL},
+
+    {ngx_string("h2ws_zone"), NGX_HTTP_H2WS_LOC | NGX_CONF_TAKE1, ngx_http_h2ws_set_zone,
+     NGX_HTTP_LOC_CONF_OFFSET, 0, NULL},
+
     ngx_null_command};
 
 static void *
@@ -61,6 +56,8 @@ ngx_http_h2ws_create_main_conf(ngx_conf_t *cf)
         ngx_array_init(&conf->ruled, cf->temp_pool, 4, sizeof(ngx_http_conf_ctx_t)) != NGX_OK) {
         return NULL;
     }
+
+    ngx_queue_init(&conf->zones);
 
     return conf;
 }
@@ -159,18 +156,25 @@ ngx_http_h2ws_merge_srv_conf(ngx_conf_t *cf, void *parent, void *child)
     ngx_conf_merge_value(conf->strict, prev->strict, 0);
     ngx_conf_merge_uint_value(conf->max_streams, prev->max_streams, conf->http2_max_streams);
 
+    mcf->configured |= conf->configured;
     mcf->enabled |= conf->enable;
 
-    return NGX_CONF_OK;
+    return ngx_http_h2ws_keep_names(cf, conf) == NGX_OK ? NGX_CONF_OK : NGX_CONF_ERROR;
 }
 
 static char *
 ngx_http_h2ws_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
 {
+    ngx_http_core_loc_conf_t *clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
     ngx_http_h2ws_loc_conf_t *prev = parent;
     ngx_http_h2ws_loc_conf_t *conf = child;
 
     conf->chunk_size = ngx_http_h2ws_v2_setting(cf, "http2_chunk_size", prev->chunk_size);
+
+    conf->zone = conf->zone ? conf->zone : prev->zone;
+
+    /* An "if" or a "limit_except" is a part of its location. */
+    conf->control_remote = conf->control_remote || (clcf->noname && prev->control_remote);
 
     ngx_http_h2ws_merge_rules(&conf->rules, &prev->rules);
 
@@ -202,7 +206,7 @@ ngx_http_h2ws_init(ngx_conf_t *cf)
     ngx_http_core_srv_conf_t **servers = cmcf->servers.elts;
     ngx_uint_t i;
 
-    if (ngx_http_h2ws_add_zone(cf) != NGX_OK || ngx_http_h2ws_add_http2_variable(cf) != NGX_OK) {
+    if (ngx_http_h2ws_add_shared_memory(cf) != NGX_OK || ngx_http_h2ws_add_http2_variable(cf) != NGX_OK) {
         return NGX_ERROR;
     }
 
@@ -239,11 +243,13 @@ ngx_http_h2ws_init_module(ngx_cycle_t *cycle)
     ngx_listening_t *ls = cycle->listening.elts;
     ngx_uint_t i;
 
-    if (mcf == NULL || !mcf->enabled) {
+    if (mcf == NULL) {
         return NGX_OK;
     }
 
-    for (i = 0; i < cycle->listening.nelts; i++) {
+    ngx_http_h2ws_number_zones(cycle, mcf);
+
+    for (i = 0; mcf->enabled && i < cycle->listening.nelts; i++) {
         if (ls[i].handler == ngx_http_init_connection && ls[i].type == SOCK_STREAM) {
             ls[i].handler = ngx_http_h2ws_accept;
         }
@@ -269,12 +275,19 @@ ngx_module_t ngx_http_h2ws_module = {
     .commands = ngx_http_h2ws_commands,
     .type = NGX_HTTP_MODULE,
     .init_module = ngx_http_h2ws_init_module,
-    .init_process = ngx_http_h2ws_claim_metrics,
+    .init_process = ngx_http_h2ws_take_seat,
+    .exit_process = ngx_http_h2ws_leave_seat,
 };
+
+static ngx_int_t
+ngx_http_h2ws_init_late(ngx_conf_t *cf)
+{
+    return ngx_http_h2ws_init_zones(cf) == NGX_OK ? ngx_http_h2ws_add_filters(cf) : NGX_ERROR;
+}
 
 /* A module of its own, since it has to stand among nginx's last filters. */
 static ngx_http_module_t ngx_http_h2ws_filter_module_ctx = {
-    .postconfiguration = ngx_http_h2ws_add_filters,
+    .postconfiguration = ngx_http_h2ws_init_late,
     .merge_loc_conf = ngx_http_h2ws_check_location,
 };
 

@@ -13,12 +13,13 @@
 #include <http_protocol.h>
 #include <http_request.h>
 #include <scoreboard.h>
+#include <apr_hash.h>
 #include <apr_poll.h>
 #include <apr_ring.h>
 #include <apr_strings.h>
 #include <apr_thread_cond.h>
 
-#include "h2ws_upgrade.h"
+#include "h2ws_board.h"
 
 #if !AP_MODULE_MAGIC_AT_LEAST(20120211, 129) || AP_SERVER_MINORVERSION_NUMBER != 4
 #error "mod_h2ws needs httpd 2.4.58 or a later 2.4; name its apxs with make APXS=..."
@@ -92,7 +93,8 @@ void h2a_process_init(apr_pool_t *pchild);
 bool h2a_restarted(void);
 /* A pool that any thread may own. Its memory is recycled among all such pools. */
 apr_pool_t *h2a_pool_create(const char *tag);
-/* In the parent: zeroed memory that outlives restarts, for old children too. NULL on failure. */
+/* In the parent: zeroed memory that outlives restarts, for old children too. NULL on failure.
+ * Pages that are never touched cost nothing. */
 void *h2a_shared_memory(server_rec *s, const char *key, apr_size_t size);
 
 /* ---- lock.c ---- */
@@ -129,6 +131,9 @@ typedef enum {
     H2A_BURST,
     H2A_RATE_CLOSES,
     H2A_STRICT,
+    H2A_ZONE,
+    H2A_CONTROL_REMOTE,
+    H2A_MAX_PER_CLIENT,
     H2A_H2_WEBSOCKETS,
     H2A_H2_MAX_STREAMS,
     H2A_WINDOW,
@@ -159,6 +164,11 @@ int h2a_config_timeout(const server_rec *s, ap_conf_vector_t *config);
 const apr_table_t *h2a_config_hints(ap_conf_vector_t *vector);
 /* What a WebSocket that this request opens is held to. */
 h2ws_rules h2a_config_rules(const request_rec *r);
+/* The name that H2WSZone gives, or NULL; and all such names in the configuration, as keys. */
+const char *h2a_config_zone(ap_conf_vector_t *vector);
+apr_hash_t *h2a_config_zones(apr_pool_t *pconf);
+/* Names the H2WSMaxPerClient directive that holds, in a way that outlasts a restart. */
+const char *h2a_config_limit_name(const request_rec *r);
 
 /* ---- checks.c ---- */
 

@@ -9,6 +9,9 @@
 typedef struct {
     int values[H2A_SETTINGS];
     apr_table_t *hints;
+    const char *zone;
+    const server_rec *limit_server; /* where H2WSMaxPerClient stands, */
+    const char *limit_section;      /* and in which section of it */
 } config_t;
 
 typedef struct {
@@ -42,6 +45,8 @@ static const struct {
     [H2A_DRAIN] = {&duration, 0, 0, MOST},
     [H2A_MAX_MESSAGE] = {&bytes, 0, 0, MOST},
     [H2A_STRICT] = {.fallback = 0},
+    [H2A_CONTROL_REMOTE] = {.fallback = 0},
+    [H2A_MAX_PER_CLIENT] = {&count, 0, 0, MOST},
     [H2A_H2_WEBSOCKETS] = {.fallback = 1},
     [H2A_H2_MAX_STREAMS] = {&count, 256, 1, MOST},
     [H2A_WINDOW] = {&bytes, 65535, 1024, MOST},
@@ -81,6 +86,9 @@ h2a_config_merge(apr_pool_t *p, void *base, void *add)
     for (int i = 0; i < H2A_SETTINGS; i++) {
         config->values[i] = inner->values[i] == UNSET ? outer->values[i] : inner->values[i];
     }
+    config->zone = inner->zone ? inner->zone : outer->zone;
+    config->limit_server = (inner->limit_server ? inner : outer)->limit_server;
+    config->limit_section = (inner->limit_server ? inner : outer)->limit_section;
     if (inner->hints && outer->hints) {
         config->hints = apr_table_overlay(p, inner->hints, outer->hints);
     } else {
@@ -134,6 +142,38 @@ h2a_config_rules(const request_rec *r)
         .rate_closes = h2a_config(config, H2A_RATE_CLOSES),
         .strict = h2a_config(config, H2A_STRICT),
     };
+}
+
+const char *
+h2a_config_zone(ap_conf_vector_t *vector)
+{
+    const config_t *config = ap_get_module_config(vector, &h2ws_module);
+
+    return config->zone;
+}
+
+apr_hash_t *
+h2a_config_zones(apr_pool_t *pconf)
+{
+    void *zones;
+
+    apr_pool_userdata_get(&zones, "h2ws_zones", pconf);
+    if (!zones) {
+        zones = apr_hash_make(pconf);
+        apr_pool_userdata_setn(zones, "h2ws_zones", NULL, pconf);
+    }
+    return zones;
+}
+
+/* Without the port, so that a site's virtual hosts for HTTP and HTTPS share a count. */
+const char *
+h2a_config_limit_name(const request_rec *r)
+{
+    const config_t *config = ap_get_module_config(r->per_dir_config, &h2ws_module);
+    const server_rec *s = config->limit_server;
+
+    return apr_pstrcat(r->pool, s->is_virtual && s->server_hostname ? s->server_hostname : "", " ",
+                       config->limit_section, NULL);
 }
 
 /* Negative if `text` is no such quantity. ap_timeout_parameter_parse() refuses "2m" and "1.5h". */
@@ -257,6 +297,24 @@ set_rate(cmd_parms *cmd, void *dir, int argc, char *const argv[])
 }
 
 static const char *
+set_zone(cmd_parms *cmd, void *dir, const char *name)
+{
+    const char *fault = h2ws_zone_check((h2ws_text){name, strlen(name)});
+
+    ((config_t *)dir)->zone = name;
+    apr_hash_set(h2a_config_zones(cmd->pool), name, APR_HASH_KEY_STRING, name);
+    return fault ? explain(cmd, fault) : store(cmd, dir, 1);
+}
+
+static const char *
+set_limit(cmd_parms *cmd, void *dir, const char *number)
+{
+    ((config_t *)dir)->limit_server = cmd->server;
+    ((config_t *)dir)->limit_section = cmd->path;
+    return set_value(cmd, dir, number, NULL);
+}
+
+static const char *
 add_hint(cmd_parms *cmd, void *dir, const char *name, const char *value)
 {
     config_t *config = dir;
@@ -313,6 +371,12 @@ const command_rec h2a_commands[] = {
     VALUE("H2WSMaxMessage", H2A_MAX_MESSAGE, ANYWHERE, "the largest message from a client"),
     AP_INIT_TAKE_ARGV("H2WSMessageRate", set_rate, (void *)H2A_RATE, ANYWHERE,
                       "a client's messages, such as 100/s, then burst=N and close"),
+    AP_INIT_TAKE1("H2WSMaxPerClient", set_limit, (void *)H2A_MAX_PER_CLIENT, ANYWHERE,
+                  "the WebSockets of one client address"),
+    AP_INIT_TAKE1("H2WSZone", set_zone, (void *)H2A_ZONE, ANYWHERE,
+                  "the name under which WebSockets are counted"),
+    FLAG("H2WSControlRemote", H2A_CONTROL_REMOTE, ANYWHERE,
+         "whether h2ws-control serves any client that the access rules admit"),
     FLAG("H2WSStrict", H2A_STRICT, RSRC_CONF, "whether to keep the letter of the RFCs"),
 
     FLAG("H2WebSockets", H2A_H2_WEBSOCKETS, RSRC_CONF, "see H2WSWebSocket"),

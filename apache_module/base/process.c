@@ -68,5 +68,5 @@ h2a_shared_memory(server_rec *s, const char *key, apr_size_t size)
         ap_log_error(APLOG_MARK, APLOG_CRIT, rv, s, "cannot create shared memory for mod_h2ws");
         return NULL;
     }
-    return *kept = memset(apr_shm_baseaddr_get(shm), 0, size);
+    return *kept = apr_shm_baseaddr_get(shm);
 }

@@ -110,12 +110,32 @@ void h2a_master_reclaim_locked(h2a_master_loan *master, bool for_good);
 
 /* ---- status.c ---- */
 
+extern h2ws_board *h2a_board;
+extern h2ws_seat *h2a_seat; /* the loop's; NULL if too many old children have the seats */
+
 bool h2a_status_init(server_rec *s);
-void h2a_status_child_init(void);
+void h2a_status_child_init(uint64_t (*now)(void *user));
 h2ws_metrics *h2a_status_metrics(void);
+/* Gives a page the counters of every child. */
+void h2a_status_add_children(h2ws_page *page);
 /* Counts a client connection of any protocol in or out. */
 void h2a_status_count(int change);
 void h2a_status_hooks(void);
+
+/* ---- zones.c ---- */
+
+/* In the parent. Returns the generation of this configuration. */
+uint32_t h2a_zones_init(server_rec *s);
+/* For the WebSocket that `r` opens. It lacks the backend and how to wake it. */
+h2ws_listing h2a_zones_describe(const request_rec *r);
+/* Whether `r` asks for a WebSocket in a server that the module looks after. */
+bool h2a_is_handshake(const request_rec *r);
+void h2a_zones_hooks(void);
+
+/* ---- pages.c, clients.c ---- */
+
+void h2a_pages_hooks(void);
+void h2a_clients_hooks(void);
 
 /* ---- siblings.c ---- */
 

@@ -1,4 +1,4 @@
-/* The h2ws-status handler, and what keeps mod_status true. */
+/* Each child's counters and its seat at the board, and what keeps mod_status true. */
 #include "child/child.h"
 
 #include <ap_mpm.h>
@@ -11,33 +11,55 @@ typedef struct {
     h2ws_metrics metrics;
 } slot_t;
 
+h2ws_board *h2a_board;
+h2ws_seat *h2a_seat;
+
 static slot_t *slots, unlisted, *own = &unlisted;
 static int slot_count;
+static uint32_t generation;
 
-/* The key changes with the layout. */
+/* A restart may load another version of the module, so each key changes with its layout. */
 bool
 h2a_status_init(server_rec *s)
 {
+    static const char key[] = "h2ws_board_" H2WS_BOARD_LAYOUT;
+    h2ws_board_limits limits = {0, H2WS_BOARD_SOCKETS, H2WS_BOARD_ZONES};
+    void *const *kept = ap_retained_data_get(key);
+    const bool is_new = !kept || !*kept;
+
     /* The worker MPM lets old children run on outside ServerLimit. */
     ap_mpm_query(AP_MPMQ_HARD_LIMIT_DAEMONS, &slot_count);
-    slot_count = 4 * slot_count + 64;
-    slots = h2a_shared_memory(s, "h2ws_status_" H2WS_VERSION, slot_count * sizeof(slot_t));
-    return slots;
+    limits.seats = slot_count = 4 * slot_count + 64;
+    slots = h2a_shared_memory(s, "h2ws_status_0.1.0", slot_count * sizeof(slot_t));
+    h2a_board = h2a_shared_memory(s, key, h2ws_board_size(&limits));
+    if (!slots || !h2a_board) {
+        return false;
+    }
+    if (is_new) {
+        h2ws_board_init(h2a_board, &limits);
+    }
+    generation = h2a_zones_init(s);
+    return true;
 }
 
 void
-h2a_status_child_init(void)
+h2a_status_child_init(uint64_t (*now)(void *user))
 {
-    for (slot_t *slot = slots; slot < slots + slot_count; slot++) {
+    static h2ws_system system;
+
+    system.now = now;
+    for (int i = 0; i < slot_count; i++) {
         int vacant = 0;
 
-        if (atomic_compare_exchange_strong(&slot->pid, &vacant, h2a_child_pid)) {
-            own = slot;
+        if (atomic_compare_exchange_strong(&slots[i].pid, &vacant, h2a_child_pid)) {
+            own = &slots[i];
+            h2a_seat = h2ws_seat_new(h2a_board, i, h2a_child_pid, generation, &system, NULL);
             return;
         }
     }
     ap_log_error(APLOG_MARK, APLOG_WARNING, 0, ap_server_conf,
-                 "h2ws-status will miss this child: too many old ones still run; see H2WSDrain");
+                 "h2ws-status and h2ws-control will miss this child: too many old ones still "
+"run; see H2WSDrain");
 }
 
 /* In the parent, so it is also called for a child that crashed. */
@@ -50,6 +72,7 @@ child_status(server_rec *s, pid_t pid, ap_generation_t generation, int index,
         h2ws_metrics counters = {0};
 
         if (slot->pid == pid) {
+            h2ws_board_vacate(h2a_board, i, pid);
             h2ws_metrics_add(&counters, &slot->metrics, false);
             slot->metrics = counters;
             slot->connections = 0;
@@ -62,6 +85,14 @@ h2ws_metrics *
 h2a_status_metrics(void)
 {
     return &own->metrics;
+}
+
+void
+h2a_status_add_children(h2ws_page *page)
+{
+    for (int i = 0; i < slot_count; i++) {
+        h2ws_page_add(page, &slots[i].metrics, slots[i].pid);
+    }
 }
 
 void
@@ -92,28 +123,10 @@ correct_scoreboard(void)
 static int
 handler(request_rec *r)
 {
-    h2ws_metrics total = {0};
-    char *text;
-
     if (strcmp(r->handler, "server-status") == 0) {
         correct_scoreboard();
     }
-    if (strcmp(r->handler, "h2ws-status") != 0) {
-        return DECLINED;
-    }
-    ap_allow_standard_methods(r, REPLACE_ALLOW, M_GET, -1);
-    if (r->method_number != M_GET) {
-        return HTTP_METHOD_NOT_ALLOWED;
-    }
-    for (int i = 0; i < slot_count; i++) {
-        h2ws_metrics_add(&total, &slots[i].metrics, slots[i].pid != 0);
-    }
-    text = apr_palloc(r->pool, H2WS_METRICS_TEXT);
-    h2ws_metrics_format(&total, text, H2WS_METRICS_TEXT);
-    ap_set_content_type(r, H2WS_METRICS_TYPE);
-    apr_table_setn(r->headers_out, "Cache-Control", "no-store");
-    ap_rputs(text, r);
-    return OK;
+    return DECLINED;
 }
 
 /* A request off the MPM has no scoreboard slot, so it counts for the thread that accepted it. */

@@ -249,6 +249,24 @@ run(h2a_job *job)
 /* ---- Taking the client ---- */
 
 static void
+wake(void *socket)
+{
+    h2a_loop_defer(&SOCKET(socket)->client->watch.job);
+}
+
+static bool
+list(socket_t *socket)
+{
+    h2ws_listing listing = h2a_zones_describe(socket->r);
+    struct sockaddr_storage backend;
+
+    listing.backend = h2a_link_peer(socket->relay.backend, &backend);
+    listing.wake = wake;
+    listing.user = socket;
+    return !h2a_seat || h2ws_upgrade_list(socket->engine, h2a_seat, &listing) == H2WS_OK;
+}
+
+static void
 arrive(h2a_job *job)
 {
     static const h2ws_socket calls = {.send = send_link, .queued = queued};
@@ -259,7 +277,7 @@ arrive(h2a_job *job)
     system.metrics = h2a_status_metrics();
     socket->engine = h2ws_upgrade_new(
         &rules, socket->extensions, H2A_MSEC(socket->r->server->timeout), &calls, &system, socket);
-    if (!socket->engine) {
+    if (!socket->engine || !list(socket)) {
         ap_abort_on_oom();
     }
     h2a_relay_start(&socket->relay, socket, run);

@@ -205,6 +205,14 @@ encode(h2a_link *link, apr_bucket *b)
     encoded.size = 0;
 }
 
+struct sockaddr *
+h2a_link_peer(const h2a_link *link, struct sockaddr_storage *address)
+{
+    struct sockaddr *peer = memset(address, 0, sizeof(*address));
+
+    return getpeername(link->fd, peer, &(socklen_t){sizeof(*address)}) == 0 ? peer : NULL;
+}
+
 apr_size_t
 h2a_link_undelivered(const h2a_link *link)
 {

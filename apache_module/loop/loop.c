@@ -129,17 +129,21 @@ h2a_loop_enter(h2a_phase phase)
     h2a_unlock();
 }
 
+/* -1 if nothing is timed. */
 static apr_interval_time_t
 time_to_timer(void)
 {
-    return apr_time_from_msec(timers[1]->due - H2A_MIN(timers[1]->due, h2a_loop.now));
+    const uint64_t orders = h2a_seat ? h2ws_seat_deadline(h2a_seat) : H2WS_NEVER;
+    const uint64_t due = timer_count ? H2A_MIN(timers[1]->due, orders) : orders;
+
+    return due == H2WS_NEVER ? -1 : apr_time_from_msec(due - H2A_MIN(due, h2a_loop.now));
 }
 
 /* Ends a turn: starts the workers that it has made work for, and says how long to sleep. */
 static apr_interval_time_t
 prepare_to_sleep(void)
 {
-    apr_interval_time_t timeout = timer_count ? time_to_timer() : -1;
+    apr_interval_time_t timeout = time_to_timer();
 
     h2a_lock();
     h2a_workers_dispatch_locked(h2a_loop.now);
@@ -169,6 +173,9 @@ take_turn(apr_interval_time_t timeout)
     while (timer_count && timers[1]->due <= h2a_loop.now) {
         h2a_loop_defer(&timers[1]->job);
         remove_timer(timers[1]);
+    }
+    if (h2a_seat) {
+        h2ws_seat_expire(h2a_seat);
     }
     h2a_run_posted();
     while ((job = h2a_jobs_take(&deferred))) {
@@ -203,7 +210,8 @@ h2a_loop_run_here(h2a_job *first, apr_thread_t *thread)
             timeout = 0;
         }
         take_turn(timeout);
-        timeout = timer_count ? H2A_MIN(time_to_timer(), RESTART_CHECK) : RESTART_CHECK;
+        timeout = time_to_timer();
+        timeout = timeout < 0 ? RESTART_CHECK : H2A_MIN(timeout, RESTART_CHECK);
     } while (!APR_RING_EMPTY(&watches, h2a_watch, all));
     h2a_on_loop = false;
 }

@@ -95,6 +95,8 @@ void h2a_link_wait(h2a_link *link, apr_int16_t events, uint64_t deadline);
 void h2a_link_abandon(h2a_link *link);
 /* Whether the peer has closed, which shows even behind bytes that are not read. */
 bool h2a_link_is_hung_up(const h2a_link *link);
+/* Returns `address`, or NULL if the peer has reset the connection. */
+struct sockaddr *h2a_link_peer(const h2a_link *link, struct sockaddr_storage *address);
 /* How much of what was sent the socket still holds. */
 apr_size_t h2a_link_undelivered(const h2a_link *link);
 /* In place of a read. */

@@ -67,6 +67,26 @@ accepts_trailers(const h2ws_head *head)
 }
 
 static void
+wake(void *connection)
+{
+    h2a_connection_touch(connection);
+}
+
+static void
+list(h2a_stream *stream, const h2a_head *head)
+{
+    h2ws_listing listing = *head->listing;
+    struct sockaddr_storage backend;
+
+    listing.backend = head->relayed ? h2a_link_peer(stream->task.backend, &backend) : NULL;
+    listing.wake = wake;
+    listing.user = &stream->session->connection;
+    if (h2a_seat && h2ws_stream_list(stream->handle, h2a_seat, &listing) == H2WS_NO_MEMORY) {
+        ap_abort_on_oom();
+    }
+}
+
+static void
 respond(h2a_stream *stream, const h2a_head *head, const h2a_ending *ending)
 {
     const h2a_subject subject = h2a_task_subject(&stream->task);
@@ -94,6 +114,7 @@ respond(h2a_stream *stream, const h2a_head *head, const h2a_ending *ending)
                       "sent 500, as status %d cannot end a request", head->status);
     } else if (result == H2WS_OK && upgrade) {
         stream->upgraded = true;
+        list(stream, head);
         h2a_post(&stream->task.shared.post); /* for any input that came early */
     }
     stream->answered = stream->overruled;

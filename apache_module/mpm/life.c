@@ -112,7 +112,7 @@ child_init(apr_pool_t *pchild, server_rec *s)
     }
     main_thread = pthread_self();
     h2a_process_init(pchild);
-    h2a_status_child_init();
+    h2a_status_child_init(h2a_now);
     h2a_limits_child_init(s);
     h2a_siblings_child_init();
     if ((rv = h2a_loop_init()) != APR_SUCCESS ||

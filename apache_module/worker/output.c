@@ -95,6 +95,9 @@ stage_head(output_t *out, char *text)
         .timeout = h2a_config_timeout(r->server, r->per_dir_config),
         .rules = h2a_config_rules(r),
     };
+    if (head->status == HTTP_SWITCHING_PROTOCOLS) {
+        *(head->listing = apr_palloc(r->pool, sizeof(h2ws_listing))) = h2a_zones_describe(r);
+    }
     if (head->status == HTTP_FORBIDDEN && needs_http1(task->r)) {
         h2a_task_fail(task, H2WS_HTTP_1_1_REQUIRED);
         return;

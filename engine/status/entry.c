@@ -25,6 +25,23 @@ add_fact(hw_facts *facts, size_t used, hw_fact fact, h2ws_text text, size_t most
     return used + size + 1;
 }
 
+/* A target may be a whole URL, with a password in it. */
+static h2ws_text
+skip_authority(h2ws_text target)
+{
+    size_t at = 0;
+
+    if (target.size && target.data[0] != '/') {
+        for (unsigned slashes = 0; at < target.size && target.data[at] != '?'; at++) {
+            if (target.data[at] == '/' && ++slashes == 3) {
+                break;
+            }
+        }
+        return (h2ws_text){target.data + at, target.size - at};
+    }
+    return target;
+}
+
 void
 hw_entry_fill(hw_entry *entry, const h2ws_listing *listing, h2ws_transport transport, uint64_t id,
               uint64_t owner, uint64_t now)
@@ -37,7 +54,7 @@ hw_entry_fill(hw_entry *entry, const h2ws_listing *listing, h2ws_transport trans
     hw_backend_text(listing->backend, facts.text + used);
     used += strlen(facts.text + used) + 1;
     used = add_fact(&facts, used, HW_FACT_HOST, listing->host, LONGEST_HOST, "");
-    add_fact(&facts, used, HW_FACT_PATH, listing->target, sizeof facts.text - used - 1, "?#");
+    add_fact(&facts, used, HW_FACT_PATH, skip_authority(listing->target), sizeof facts.text - used - 1, "?#");
     memcpy(words, &facts, sizeof words);
 
     hw_publish(&entry->id, 0);

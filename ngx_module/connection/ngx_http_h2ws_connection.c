@@ -10,14 +10,22 @@
 /* Shared by the worker's connections, none of which leaves anything in it. */
 static u_char ngx_http_h2ws_buffer[NGX_HTTP_H2WS_MAX_BATCH];
 
-/* ngx_current_msec wraps after 49 days on a 32-bit system. */
+/* ngx_current_msec wraps after 49 days on a 32-bit system, where this goes on. */
+static uint64_t ngx_http_h2ws_clock;
+
 static uint64_t
 ngx_http_h2ws_now(void *user)
 {
-    static uint64_t now;
+    ngx_http_h2ws_clock += (ngx_msec_t)(ngx_current_msec - (ngx_msec_t)ngx_http_h2ws_clock);
+    return ngx_http_h2ws_clock;
+}
 
-    now += (ngx_msec_t)(ngx_current_msec - (ngx_msec_t)now);
-    return now;
+void
+ngx_http_h2ws_start_clock(void)
+{
+    uint64_t now = h2ws_now();
+
+    ngx_http_h2ws_clock = now + (ngx_msec_int_t)(ngx_current_msec - (ngx_msec_t)now);
 }
 
 static void

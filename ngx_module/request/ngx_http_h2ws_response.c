@@ -178,12 +178,32 @@ ngx_http_h2ws_body_flags(ngx_http_request_t *r, ngx_int_t status)
            (trailers ? 0 : H2WS_NO_TRAILERS);
 }
 
+static void
+ngx_http_h2ws_stream_ordered(void *h2c)
+{
+    ngx_http_h2ws_wake(h2c);
+}
+
+static ngx_int_t
+ngx_http_h2ws_open_websocket(ngx_http_h2ws_stream_t *s)
+{
+    ngx_http_request_t *r = s->request;
+    ngx_http_upstream_t *u = r->upstream;
+    h2ws_listing listing = ngx_http_h2ws_describe(r, ngx_http_h2ws_stream_ordered, s->connection);
+
+    if (u && u->upgrade && u->peer.connection &&
+        (s->tunnel = ngx_http_h2ws_open_tunnel(r)) == NULL) {
+        return NGX_ERROR;
+    }
+
+    return h2ws_stream_list(s->stream, ngx_http_h2ws_seat, &listing) == H2WS_OK ? NGX_OK : NGX_ERROR;
+}
+
 static ngx_int_t
 ngx_http_h2ws_respond(ngx_http_h2ws_stream_t *s, ngx_int_t status, ngx_http_h2ws_fields_t *fields)
 {
     ngx_http_request_t *r = s->request;
     ngx_http_h2ws_loc_conf_t *lcf = ngx_http_get_module_loc_conf(r, ngx_http_h2ws_module);
-    ngx_http_upstream_t *u = r->upstream;
     unsigned flags = ngx_http_h2ws_body_flags(r, status);
     size_t i;
     int rc = h2ws_stream_answer(s->stream, (int)ngx_min(status, 1000), fields->elts, fields->count,
@@ -226,12 +246,7 @@ ngx_http_h2ws_respond(ngx_http_h2ws_stream_t *s, ngx_int_t status, ngx_http_h2ws
     s->upgraded = status == NGX_HTTP_SWITCHING_PROTOCOLS;
     s->ended = !s->upgraded && flags == H2WS_NO_BODY;
 
-    if (s->upgraded && u && u->upgrade && u->peer.connection) {
-        s->tunnel = ngx_http_h2ws_open_tunnel(r);
-        return s->tunnel ? NGX_OK : NGX_ERROR;
-    }
-
-    return NGX_OK;
+    return s->upgraded ? ngx_http_h2ws_open_websocket(s) : NGX_OK;
 }
 
 static void

@@ -239,6 +239,12 @@ ngx_http_h2ws_queued(void *user)
     return (size_t)queued;
 }
 
+static void
+ngx_http_h2ws_upgrade_ordered(void *up)
+{
+    ngx_http_h2ws_wake_upgrade(up);
+}
+
 static ngx_http_h2ws_upgrade_t *
 ngx_http_h2ws_create_upgrade(ngx_http_request_t *r, const h2ws_rules *rules, ngx_flag_t extensions)
 {
@@ -250,6 +256,7 @@ ngx_http_h2ws_create_upgrade(ngx_http_request_t *r, const h2ws_rules *rules, ngx
     ngx_pool_cleanup_t *stop = ngx_pool_cleanup_add(r->pool, 0);
     ngx_http_cleanup_t *report = ngx_http_cleanup_add(r, 0);
     ngx_http_h2ws_upgrade_t *up;
+    h2ws_listing listing;
 
     if (release == NULL || stop == NULL || report == NULL) {
         return NULL;
@@ -281,7 +288,9 @@ ngx_http_h2ws_create_upgrade(ngx_http_request_t *r, const h2ws_rules *rules, ngx
     report->handler = ngx_http_h2ws_report_ending;
     report->data = up;
 
-    return up;
+    listing = ngx_http_h2ws_describe(r, ngx_http_h2ws_upgrade_ordered, up);
+
+    return h2ws_upgrade_list(up->engine, ngx_http_h2ws_seat, &listing) == H2WS_OK ? up : NULL;
 }
 
 /* The 101 leaves at once, so that all later output is the WebSocket's. */

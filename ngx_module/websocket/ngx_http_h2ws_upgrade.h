@@ -5,10 +5,8 @@
 #ifndef NGX_HTTP_H2WS_UPGRADE_H
 #define NGX_HTTP_H2WS_UPGRADE_H
 
+#include "board/ngx_http_h2ws_board.h"
 #include "websocket/ngx_http_h2ws_tunnel.h"
-
-/* Behind nginx's headers, which choose the C library's features. */
-#include "h2ws_upgrade.h"
 
 typedef struct {
     ngx_http_h2ws_socket_t socket; /* first, so that the engine's `user` is both */
