@@ -280,9 +280,16 @@ ngx_module_t ngx_http_h2ws_module = {
 };
 
 static ngx_int_t
+ngx_http_h2ws_log_handler(ngx_http_request_t *r)
+{
+    ngx_http_h2ws_count_refusal(r, ngx_http_h2ws_get_stream(r) ? H2WS_ON_HTTP2 : H2WS_ON_HTTP1);
+    return NGX_OK;
+}
+
+static ngx_int_t
 ngx_http_h2ws_init_late(ngx_conf_t *cf)
 {
-    return ngx_http_h2ws_init_zones(cf) == NGX_OK ? ngx_http_h2ws_add_filters(cf) : NGX_ERROR;
+    return ngx_http_h2ws_init_zones(cf, ngx_http_h2ws_log_handler) == NGX_OK ? ngx_http_h2ws_add_filters(cf) : NGX_ERROR;
 }
 
 /* A module of its own, since it has to stand among nginx's last filters. */

@@ -15,9 +15,8 @@ HERE = Path(__file__).parent
 MODULES = {"nginx": "ngx_http_h2ws_module.so", "apache": "mod_h2ws.so"}
 
 
-def choose_port() -> int:
-    """The port in $PORT, or any free one."""
-    wanted = os.environ.get("PORT") or "0"
+def choose_port(wanted: str = "0") -> int:
+    """That port, or for 0 any free one."""
     try:
         with socket.create_server(("127.0.0.1", int(wanted))) as probe:
             return int(probe.getsockname()[1])
@@ -66,10 +65,12 @@ async def serve(host: str, module: Path, folder: Path) -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
-    async with backend.listen() as echo:
-        port = choose_port()
+    control = choose_port()
+    async with backend.listen(control) as echo:
+        port = choose_port(os.environ.get("PORT") or "0")
         command = prepare(host, folder, {
-            "MODULE": module, "PORT": port, "BACKEND": next(iter(echo.sockets)).getsockname()[1]})
+            "MODULE": module, "PORT": port, "CONTROL": control,
+            "BACKEND": next(iter(echo.sockets)).getsockname()[1]})
         # Apache signals its whole process group when it stops, so the host gets one of its own.
         server = await asyncio.create_subprocess_exec(*command, start_new_session=True)
         exited = asyncio.create_task(server.wait())
@@ -80,6 +81,7 @@ async def serve(host: str, module: Path, folder: Path) -> int:
             if not stop.is_set():
                 print(f"\n    https://localhost:{port}/\n\n"
                       "The certificate is self-signed, so accept the browser's warning.\n"
+                      f"The operator's view is http://127.0.0.1:{control}/sockets and /metrics.\n"
                       f"The configuration and the access log are in {folder}. Ctrl-C stops.",
                       flush=True)
             await stop.wait()

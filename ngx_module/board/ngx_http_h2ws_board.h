@@ -22,8 +22,11 @@ void ngx_http_h2ws_add_workers(ngx_http_h2ws_main_conf_t *mcf, h2ws_page *page);
 
 /* ngx_http_h2ws_zones.c */
 char *ngx_http_h2ws_set_zone(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
-ngx_int_t ngx_http_h2ws_init_zones(ngx_conf_t *cf);
 void ngx_http_h2ws_number_zones(ngx_cycle_t *cycle, ngx_http_h2ws_main_conf_t *mcf);
+
+/* `log_handler` is to call the second, for any request. */
+ngx_int_t ngx_http_h2ws_init_zones(ngx_conf_t *cf, ngx_http_handler_pt log_handler);
+void ngx_http_h2ws_count_refusal(ngx_http_request_t *r, h2ws_transport transport);
 
 /* Returns the zone of the WebSocket that `r` has opened. */
 unsigned ngx_http_h2ws_note_opening(ngx_http_request_t *r);

@@ -67,12 +67,14 @@ ngx_http_h2ws_get_zone(ngx_http_request_t *r)
     return (lcf->zone ? lcf->zone : &scf->zone)->number;
 }
 
+/* One on a stream of h2ws reads as on HTTP/1.1. */
 static ngx_flag_t
 ngx_http_h2ws_is_handshake(ngx_http_request_t *r)
 {
     ngx_http_h2ws_srv_conf_t *scf = ngx_http_get_module_srv_conf(r, ngx_http_h2ws_module);
 
     return r->headers_in.upgrade && r == r->main && scf->configured &&
+           r->http_version < NGX_HTTP_VERSION_20 &&
            h2ws_upgrade_is_websocket(ngx_http_h2ws_text_of(r->headers_in.upgrade->value));
 }
 
@@ -142,8 +144,8 @@ ngx_http_h2ws_note_opening(ngx_http_request_t *r)
     return ngx_http_h2ws_get_zone(r);
 }
 
-static ngx_int_t
-ngx_http_h2ws_count_refusal(ngx_http_request_t *r)
+void
+ngx_http_h2ws_count_refusal(ngx_http_request_t *r, h2ws_transport transport)
 {
     ngx_http_h2ws_handshake_t *handshake = r == r->main ? ngx_http_h2ws_find_handshake(r) : NULL;
     ngx_uint_t status = r->err_status ? r->err_status : r->headers_out.status;
@@ -151,16 +153,14 @@ ngx_http_h2ws_count_refusal(ngx_http_request_t *r)
     if (handshake ? !handshake->opened : ngx_http_h2ws_is_handshake(r)) {
         h2ws_board_count_refusal(
             ngx_http_h2ws_board, handshake ? handshake->zone : ngx_http_h2ws_get_zone(r),
-            r->http_version >= NGX_HTTP_VERSION_20 ? H2WS_ON_HTTP2 : H2WS_ON_HTTP1,
+            transport,
             (int)ngx_min(status, 1000));
     }
-
-    return NGX_OK;
 }
 
 /* Late, so that the first handler runs before the rewrite module's, which may end a request. */
 ngx_int_t
-ngx_http_h2ws_init_zones(ngx_conf_t *cf)
+ngx_http_h2ws_init_zones(ngx_conf_t *cf, ngx_http_handler_pt log_handler)
 {
     ngx_http_core_main_conf_t *cmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_core_module);
     ngx_http_h2ws_main_conf_t *mcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_h2ws_module);
@@ -192,7 +192,7 @@ ngx_http_h2ws_init_zones(ngx_conf_t *cf)
     }
 
     *note = ngx_http_h2ws_note_zone;
-    *count = ngx_http_h2ws_count_refusal;
+    *count = log_handler;
 
     return NGX_OK;
 }

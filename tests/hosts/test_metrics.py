@@ -1,35 +1,20 @@
 """The Prometheus page."""
 import collections
-import contextlib
 import os
 import signal
 
 from harness import h2, ws
+from harness.board import PAGES, expect, listed, sample, scrape
 from harness.fixtures import configure, places
-from harness.util import run, until
+from harness.util import run
 
-pytestmark = configure(
-    nginx=dict(config="location = /metrics { h2ws_status; }", processes=3, listen="reuseport",
+pytestmark = [configure(**PAGES), configure(
+    nginx=dict(processes=3, listen="reuseport",
                http="log_format pids '$request_uri $pid'; access_log @dir@/pids.log pids;"),
-    apache=dict(config="<Location /metrics>\nSetHandler h2ws-status\n</Location>\n"
-                       'CustomLog @dir@/pids.log "%U%q %P"',
+    apache=dict(config='CustomLog @dir@/pids.log "%U%q %P"',
                 tuning="StartServers 3\nThreadsPerChild 4\nMinSpareThreads 12\n"
-                       "MaxRequestWorkers 64"))
-
-
-def scrape(host):
-    """Reads the page over HTTP/1.1, so that the reading itself changes no figure."""
-    with contextlib.closing(host.http1(tls=False)) as connection:
-        connection.request("GET", "/metrics")
-        lines = connection.getresponse().read().decode().splitlines()
-    return {name.removeprefix("h2ws_"): int(value)
-            for name, value in (line.split() for line in lines if not line.startswith("#"))}
-
-
-def expect(host, figures):
-    with contextlib.suppress(AssertionError):
-        until(lambda: figures.items() <= scrape(host).items())
-    assert {name: value for name, value in scrape(host).items() if name in figures} == figures
+                       "MaxRequestWorkers 64"))]
+OPEN = sample("websockets_open", "localhost", transport="h2")
 
 
 def websockets_by_worker(host):
@@ -56,7 +41,7 @@ def test_promtool_accepts_the_page(client):
 @configure(nginx="h2ws_max_message 1k;", apache="H2WSMaxMessage 1024")
 def test_each_event_is_counted_once(host):
     host.expect_log("WebSocket message over 1024 bytes")
-    assert set(scrape(host).values()) == {0}
+    assert [name.split("{")[0] for name, value in scrape(host).items() if value] == ["build_info"]
     client = host.connect()
     client.get("/small.bin")
     reloaded, oversize, _ = (client.websocket() for _ in range(3))
@@ -93,16 +78,19 @@ def test_a_websockets_refusals_are_counted_on_either_transport(host, transport):
 
 def test_figures_span_workers_and_reloads(host):
     found, count = websockets_by_worker(host)
-    expect(host, {"websockets_open": count, "connections_open": count})
+    expect(host, {"websockets_open": count, "connections_open": count, OPEN: count,
+                  "old_workers": 0})
     host.reload()
     host.reload()
     host.connect().websocket()
-    expect(host, {"websockets_open": count + 1, "websockets_total": count + 1})
+    expect(host, {"websockets_open": count + 1, "websockets_total": count + 1, OPEN: count + 1,
+                  "old_workers": 2})
+    assert set(found) < {socket["pid"] for socket in listed(host, count=count + 1)}
     for websockets in found.values():
         for websocket in websockets:
             websocket.client.close()
     host.wait_exit(found)
-    expect(host, {"websockets_open": 1, "websockets_total": count + 1})
+    expect(host, {"websockets_open": 1, "websockets_total": count + 1, OPEN: 1, "old_workers": 0})
 
 
 def test_a_dead_workers_gauges_go_and_its_counters_stay(host):
@@ -111,7 +99,13 @@ def test_a_dead_workers_gauges_go_and_its_counters_stay(host):
     worker, lost = found.popitem()
     os.kill(worker, signal.SIGKILL)
     host.wait_exit([worker])
-    expect(host, {"websockets_open": count - len(lost), "websockets_total": count})
+    crashed = sample("websockets_closed_total", "localhost", transport="h2", reason="host_reset",
+                     by="server")
+    expect(host, {"websockets_open": count - len(lost), "websockets_total": count,
+                  OPEN: count - len(lost), crashed: len(lost)})
+    assert {socket["pid"] for socket in listed(host)} == set(found)
     for _ in range(12):
         host.connect().websocket()
-    expect(host, {"websockets_open": count - len(lost) + 12, "websockets_total": count + 12})
+    expect(host, {"websockets_open": count - len(lost) + 12, "websockets_total": count + 12,
+                  OPEN: count - len(lost) + 12, crashed: len(lost)})
+    assert len(listed(host)) == count - len(lost) + 12

@@ -10,6 +10,8 @@ const pageId = crypto.randomUUID();
 const connections = new Map();
 const openSockets = new Set();
 let socketsMade = 0;
+let drained = 0;
+let cameBack = 0;
 
 function addLane(facts, name) {
   if (!connections.has(facts.port)) {
@@ -36,15 +38,27 @@ function showVerdict() {
     : "";
 }
 
-function openSocket() {
+function showDrain() {
+  $("#drained").textContent =
+    `${count(drained, "WebSocket")} got Close 1012, “service restart”, and ${cameBack} came back.`;
+}
+
+// `former` is the lane of a drained socket that this one replaces.
+function openSocket(former) {
   const socket = new WebSocket(`wss://${location.host}/ws/echo?page=${pageId}`);
   socket.onerror = showVerdict;
   // The first message is the server's account of this socket; the rest are echoes.
-  socket.onmessage = (hello) => follow(socket, JSON.parse(hello.data));
+  socket.onmessage = (hello) => follow(socket, JSON.parse(hello.data), former);
 }
 
-function follow(socket, facts) {
-  const lane = addLane(facts, `WebSocket ${++socketsMade}`);
+function follow(socket, facts, former) {
+  const lane = addLane(facts, former ? $(".name", former).textContent : `WebSocket ${++socketsMade}`);
+  if (former) {
+    if (former.parentNode === lane.parentNode) former.before(lane);
+    former.remove();
+    cameBack++;
+    showDrain();
+  }
   const send = () => socket.readyState === WebSocket.OPEN && socket.send(performance.now());
   let echoes = 0;
 
@@ -61,6 +75,12 @@ function follow(socket, facts) {
     lane.classList.remove("open");
     openSockets.delete(facts);
     showVerdict();
+    if (code === 1012) {
+      $(".state", lane).textContent = "drained · 1012";
+      drained++;
+      showDrain();
+      setTimeout(openSocket, 1000, lane);
+    }
   };
   $("button", lane).onclick = () => socket.close(1000);
   $("button", lane).hidden = false;
@@ -96,9 +116,16 @@ async function showLastReload(lastPageId) {
   }
 }
 
+async function drain() {
+  drained = cameBack = 0;
+  const { url, answer } = await (await fetch(`/ws/drain?page=${pageId}`)).json();
+  $("#order").textContent = `$ curl -X DELETE '${url}'\n${answer}`;
+}
+
 for (const name of document.querySelectorAll(".server")) name.textContent = page.server;
 $(".state", addLane(page, "This page")).textContent = "loaded";
-$("#open").onclick = openSocket;
+$("#open").onclick = () => openSocket();
+$("#drain").onclick = drain;
 $("#reload").onclick = () => location.reload();
 for (let i = 0; i < 6; i++) openSocket();
 if (sessionStorage.pageId) showLastReload(sessionStorage.pageId);

@@ -167,10 +167,10 @@ class Host:
         return problems
 
     def connect(self, tls=True, port=None, name="localhost", address="127.0.0.1", identity=None,
-                receive_buffer=None, first=b"", **options):
+                receive_buffer=None, source=None, first=b"", **options):
         """An HTTP/2 client; `options` are those of Client."""
         port = port or (self.port if tls else self.plain)
-        sock = dial(port, tls, ("h2",), name, address, identity, receive_buffer, first=first)
+        sock = dial(port, tls, ("h2",), name, address, identity, receive_buffer, source, first)
         self.clients.append(sock)
         return Client(sock, f"{name}:{port}", **options)
 
