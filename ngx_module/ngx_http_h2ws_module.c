@@ -206,7 +206,8 @@ ngx_http_h2ws_init(ngx_conf_t *cf)
     ngx_http_core_srv_conf_t **servers = cmcf->servers.elts;
     ngx_uint_t i;
 
-    if (ngx_http_h2ws_add_shared_memory(cf) != NGX_OK || ngx_http_h2ws_add_http2_variable(cf) != NGX_OK) {
+    if (ngx_http_h2ws_add_shared_memory(cf) != NGX_OK ||
+        ngx_http_h2ws_add_http2_variable(cf) != NGX_OK) {
         return NGX_ERROR;
     }
 
@@ -289,7 +290,9 @@ ngx_http_h2ws_log_handler(ngx_http_request_t *r)
 static ngx_int_t
 ngx_http_h2ws_init_late(ngx_conf_t *cf)
 {
-    return ngx_http_h2ws_init_zones(cf, ngx_http_h2ws_log_handler) == NGX_OK ? ngx_http_h2ws_add_filters(cf) : NGX_ERROR;
+    return ngx_http_h2ws_init_zones(cf, ngx_http_h2ws_log_handler) == NGX_OK
+               ? ngx_http_h2ws_add_filters(cf)
+               : NGX_ERROR;
 }
 
 /* A module of its own, since it has to stand among nginx's last filters. */

@@ -172,13 +172,13 @@ post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec *
         return HTTP_INTERNAL_SERVER_ERROR;
     }
     /* Checked, since a prefork child destroys its pools in a signal handler. */
-    table->ready = table->ready ||
-                   (pthread_mutexattr_init(&attributes) == 0 &&
-                    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED) == 0 &&
-                    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST) == 0 &&
-                    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ERRORCHECK) == 0 &&
-                    pthread_mutex_init(&table->mutex, &attributes) == 0 &&
-                    apr_generate_random_bytes(table->key, sizeof(table->key)) == APR_SUCCESS);
+    table->ready =
+        table->ready || (pthread_mutexattr_init(&attributes) == 0 &&
+                         pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED) == 0 &&
+                         pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST) == 0 &&
+                         pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ERRORCHECK) == 0 &&
+                         pthread_mutex_init(&table->mutex, &attributes) == 0 &&
+                         apr_generate_random_bytes(table->key, sizeof(table->key)) == APR_SUCCESS);
     if (!table->ready) {
         ap_log_error(APLOG_MARK, APLOG_CRIT, 0, s, "cannot create the lock of H2WSMaxPerClient");
     }

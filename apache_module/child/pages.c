@@ -60,8 +60,8 @@ static bool
 is_server_name(const request_rec *r)
 {
     const apr_array_header_t *aliases = r->server->names;
-    bool found = r->server->server_hostname &&
-                 ap_cstr_casecmp(r->hostname, r->server->server_hostname) == 0;
+    bool found =
+        r->server->server_hostname && ap_cstr_casecmp(r->hostname, r->server->server_hostname) == 0;
 
     for (int i = 0; aliases && i < aliases->nelts; i++) {
         found |= ap_cstr_casecmp(r->hostname, APR_ARRAY_IDX(aliases, i, char *)) == 0;

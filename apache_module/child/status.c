@@ -59,7 +59,7 @@ h2a_status_child_init(uint64_t (*now)(void *user))
     }
     ap_log_error(APLOG_MARK, APLOG_WARNING, 0, ap_server_conf,
                  "h2ws-status and h2ws-control will miss this child: too many old ones still "
-"run; see H2WSDrain");
+                 "run; see H2WSDrain");
 }
 
 /* In the parent, so it is also called for a child that crashed. */

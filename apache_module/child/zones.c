@@ -71,7 +71,8 @@ h2a_is_handshake(const request_rec *r)
 {
     const char *upgrade = apr_table_get(r->headers_in, "Upgrade");
 
-    return upgrade && !r->main && h2ws_upgrade_is_websocket((h2ws_text){upgrade, strlen(upgrade)}) &&
+    return upgrade && !r->main &&
+           h2ws_upgrade_is_websocket((h2ws_text){upgrade, strlen(upgrade)}) &&
            ((h2a_http2 && h2a_threaded) || h2a_config(r->per_dir_config, H2A_CONFIGURED));
 }
 

@@ -88,7 +88,7 @@ typedef struct {
     apr_array_header_t *fields; /* of h2ws_field */
     h2ws_rules rules;
     h2ws_listing *listing; /* of a 101 */
-    bool relayed; /* a 101 whose backend goes to the loop */
+    bool relayed;          /* a 101 whose backend goes to the loop */
 } h2a_head;
 
 /* A piece of the response: a head, a range of a file, or `data`. */

@@ -13,7 +13,10 @@ typedef struct {
 } hw_buffer;
 
 #define HW_BUFFER_ON(array) ((hw_buffer){(array), 0, 0, sizeof(array), true})
-#define HW_LITERAL(literal) {(literal), sizeof(literal) - 1}
+#define HW_LITERAL(literal)                                                                        \
+    {                                                                                              \
+        (literal), sizeof(literal) - 1                                                             \
+    }
 #define HW_TEXT(literal) ((h2ws_text)HW_LITERAL(literal))
 
 static inline size_t

@@ -21,11 +21,13 @@ is_local(const h2ws_control *request)
 static bool
 came_by_proxy(const h2ws_control *request)
 {
-    static const char *const signs[] = {"forwarded", "via", "x-forwarded-for", "x-forwarded-host",
+    static const char *const signs[] = {"forwarded",         "via",
+                                        "x-forwarded-for",   "x-forwarded-host",
                                         "x-forwarded-proto", "x-real-ip"};
 
     for (size_t i = 0; i < HW_COUNT(signs); i++) {
-        if (hw_fields_find(request->fields, request->count, (h2ws_text){signs[i], strlen(signs[i])})) {
+        if (hw_fields_find(request->fields, request->count,
+                           (h2ws_text){signs[i], strlen(signs[i])})) {
             return true;
         }
     }
@@ -74,7 +76,8 @@ is_for_a_page(const h2ws_control *request)
             return true;
         }
     }
-    return use ? !IS(use->value, "document") : site && !IS(site->value, "none") && !IS(site->value, "same-origin");
+    return use ? !IS(use->value, "document")
+               : site && !IS(site->value, "none") && !IS(site->value, "same-origin");
 }
 
 const char *

@@ -217,7 +217,8 @@ read_request(hw_control *control, const h2ws_control *request)
     if ((control->fault = hw_control_forbids(request))) {
         return 403;
     }
-    if (!control->query.drains && !hw_text_is(request->method, HW_TEXT("GET")) && !hw_text_is(request->method, HW_TEXT("HEAD"))) {
+    if (!control->query.drains && !hw_text_is(request->method, HW_TEXT("GET")) &&
+        !hw_text_is(request->method, HW_TEXT("HEAD"))) {
         control->fault = "the method must be GET or DELETE";
         return 405;
     }

@@ -72,8 +72,9 @@ is_usual(h2ws_transport transport, unsigned reason, unsigned by)
     case H2WS_CAUSE_CONNECTION_LOST:
         return by == HW_ENDED_BY_CLIENT;
     default:
-        return by == HW_ENDED_BY_SERVER && (reason == H2WS_CAUSE_HOST_RESET ||
-                                            reason == H2WS_CAUSE_TIMEOUT || reason >= HW_REASON_DRAIN);
+        return by == HW_ENDED_BY_SERVER &&
+               (reason == H2WS_CAUSE_HOST_RESET || reason == H2WS_CAUSE_TIMEOUT ||
+                reason >= HW_REASON_DRAIN);
     }
 }
 

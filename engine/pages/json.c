@@ -51,8 +51,9 @@ end(hw_control *control, bool more)
 {
     h2ws_page *page = &control->page;
 
-    hw_print(page, "\n], \"total\": %" PRIu64 ", \"unlisted\": %" PRIu64 ", \"next\": ",
-             control->total, page->census.unlisted);
+    hw_print(page,
+             "\n], \"total\": %" PRIu64 ", \"unlisted\": %" PRIu64 ", \"next\": ", control->total,
+             page->census.unlisted);
     if (more) {
         hw_print(page, "%" PRIu64 "}\n", control->last_id);
     } else {

@@ -9,7 +9,18 @@
 
 enum { LONGEST_VALUE = HW_ZONE_NAME };
 
-typedef enum { ID, ZONE, CLIENT, BACKEND, LIMIT, AFTER, WITHIN, CODE, ABRUPT, PARAMETERS } parameter;
+typedef enum {
+    ID,
+    ZONE,
+    CLIENT,
+    BACKEND,
+    LIMIT,
+    AFTER,
+    WITHIN,
+    CODE,
+    ABRUPT,
+    PARAMETERS
+} parameter;
 
 static const struct {
     const char *name, *advice;
@@ -213,8 +224,8 @@ hw_control_print_filter(hw_control *control, hw_context context, const char *sep
     size_t size = strlen(filter->backend);
 
     snprintf(id, sizeof id, "%.0" PRIu64, filter->id);
-    snprintf(backend, sizeof backend, "%.*s", (int)size - (size && filter->backend[size - 1] == ':'),
-             filter->backend);
+    snprintf(backend, sizeof backend, "%.*s",
+             (int)size - (size && filter->backend[size - 1] == ':'), filter->backend);
     for (parameter which = ID; which <= BACKEND; which++) {
         if (*values[which]) {
             hw_print(&control->page, "%s%s=", separator, parameters[which].name);

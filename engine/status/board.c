@@ -119,7 +119,8 @@ hw_board_claim(h2ws_board *board, hw_array array, uint64_t token)
     uint32_t count = board->limits.sockets / (array == HW_TALLIES ? 1 : HW_BLOCK);
 
     for (uint32_t i = 0; i < count; i++) {
-        hw_token *owner = array == HW_TALLIES ? &HW_TALLY(board, i)->owner : HW_BLOCK_OWNER(board, i);
+        hw_token *owner =
+            array == HW_TALLIES ? &HW_TALLY(board, i)->owner : HW_BLOCK_OWNER(board, i);
         uint64_t former = *owner;
 
         if (!hw_is_alive(board, former) && atomic_compare_exchange_strong(owner, &former, token)) {

@@ -54,7 +54,8 @@ hw_entry_fill(hw_entry *entry, const h2ws_listing *listing, h2ws_transport trans
     hw_backend_text(listing->backend, facts.text + used);
     used += strlen(facts.text + used) + 1;
     used = add_fact(&facts, used, HW_FACT_HOST, listing->host, LONGEST_HOST, "");
-    add_fact(&facts, used, HW_FACT_PATH, skip_authority(listing->target), sizeof facts.text - used - 1, "?#");
+    add_fact(&facts, used, HW_FACT_PATH, skip_authority(listing->target),
+             sizeof facts.text - used - 1, "?#");
     memcpy(words, &facts, sizeof words);
 
     hw_publish(&entry->id, 0);

@@ -22,8 +22,8 @@ hw_metric(const h2ws_metrics *metrics, unsigned slot)
 static void
 add(h2ws_metrics *metrics, unsigned slot, uint64_t change)
 {
-    atomic_store_explicit((_Atomic uint64_t *)&metrics->slots[slot], hw_metric(metrics, slot) + change,
-                          memory_order_relaxed);
+    atomic_store_explicit((_Atomic uint64_t *)&metrics->slots[slot],
+                          hw_metric(metrics, slot) + change, memory_order_relaxed);
 }
 
 void
@@ -95,7 +95,8 @@ h2ws_metrics_format(const h2ws_metrics *metrics, char *text, size_t size)
     describe(&p, "resets_total", HW_RESETS_SENT, "RST_STREAM frames, by direction.");
     print(&p, "h2ws_resets_total{direction=\"received\"} %" PRIu64 "\n",
           hw_metric(metrics, HW_RESETS_RECEIVED));
-    print(&p, "h2ws_resets_total{direction=\"sent\"} %" PRIu64 "\n", hw_metric(metrics, HW_RESETS_SENT));
+    print(&p, "h2ws_resets_total{direction=\"sent\"} %" PRIu64 "\n",
+          hw_metric(metrics, HW_RESETS_SENT));
 
     describe(&p, "bad_requests_total", HW_MISTAKEN_REQUESTS, "Requests refused for their form.");
     print(&p, "h2ws_bad_requests_total{answer=\"400\"} %" PRIu64 "\n",

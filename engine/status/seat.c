@@ -193,8 +193,8 @@ hw_seat_list(h2ws_seat *seat, hw_listed *listed, const h2ws_listing *listing)
     }
     seat->shared->sockets++;
     listed->seat = seat;
-    listed->traffic =
-        &HW_COUNTERS(board, listing->zone)->traffic[(seat->shared - HW_SEAT(board, 0)) % HW_STRIPES];
+    listed->traffic = &HW_COUNTERS(board, listing->zone)
+                           ->traffic[(seat->shared - HW_SEAT(board, 0)) % HW_STRIPES];
     listed->share->tally->open[listed->transport] = ++listed->share->open[listed->transport];
     hw_list_init(&listed->link);
     hw_list_put(&seat->sockets, &listed->link);

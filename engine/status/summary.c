@@ -70,7 +70,8 @@ hw_summary_variable(const hw_summary *s, unsigned index, char text[H2WS_VARIABLE
     text[0] = '\0';
     if (index == END_REASON || index == ENDED_BY) {
         return (size_t)snprintf(text, H2WS_VARIABLE_SIZE, "%s",
-                                index == END_REASON ? hw_reason_names[s->reason] : hw_party_names[hw_summary_party(s)]);
+                                index == END_REASON ? hw_reason_names[s->reason]
+                                                    : hw_party_names[hw_summary_party(s)]);
     }
     return applies ? (size_t)snprintf(text, H2WS_VARIABLE_SIZE, "%" PRIu64, numbers[index]) : 0;
 }

@@ -22,7 +22,8 @@ h2ws_zone_check(h2ws_text name)
     bool plain = hw_is_utf8((const uint8_t *)name.data, name.size);
 
     for (size_t i = 0; i < name.size; i++) {
-        if (name.data[i] == '$' || (name.data[i] == '%' && name.size - i > 1 && name.data[i + 1] == '{')) {
+        if (name.data[i] == '$' ||
+            (name.data[i] == '%' && name.size - i > 1 && name.data[i + 1] == '{')) {
             return "takes a fixed name, with no variable in it";
         }
         plain &= !is_control(name.data[i]);

@@ -41,8 +41,9 @@ hw_drain_deadline(const h2ws_relay *r)
 void
 hw_drain_expire(h2ws_relay *r)
 {
-    unsigned code = r->drain.code ? r->drain.code
-                    : r->rules.drain_code ? r->rules.drain_code : HW_WS_RESTART;
+    unsigned code = r->drain.code         ? r->drain.code
+                    : r->rules.drain_code ? r->rules.drain_code
+                                          : HW_WS_RESTART;
 
     r->drain.abrupt = r->piped || code == H2WS_ABRUPT;
     r->drain.listening = !r->endpoint;

@@ -61,11 +61,11 @@ struct h2ws_relay {
     hw_rate rate;
     hw_drain drain;
     struct hw_listed_relay *listed; /* or NULL */
-    uint64_t given, delivered; /* bytes for the client */
-    uint64_t active_at;        /* the latest progress of a close */
-    hw_ws_party closer;        /* who sent the first Close, */
-    uint16_t close_code;       /* and with what */
-    bool endpoint;             /* the message API stands where the backend would */
+    uint64_t given, delivered;      /* bytes for the client */
+    uint64_t active_at;             /* the latest progress of a close */
+    hw_ws_party closer;             /* who sent the first Close, */
+    uint16_t close_code;            /* and with what */
+    bool endpoint;                  /* the message API stands where the backend would */
     bool piped; /* a way has become a pipe: no frame is added, and no Close ends it */
     bool cut;   /* the relay itself has decided to end the socket */
     bool client_deaf, client_ended_first, held_back, end_sent;
@@ -146,7 +146,8 @@ bool hw_drain_prolong(h2ws_relay *r, uint64_t now);
 
 /* ---- listing.c ---- */
 
-/* As h2ws_stream_list(), for one that has had `so_far`. An order arms `timer`, unless it is NULL. */
+/* As h2ws_stream_list(), for one that has had `so_far`. An order arms `timer`, unless it is NULL.
+ */
 int hw_relay_list(h2ws_relay *r, h2ws_seat *seat, const h2ws_listing *listing,
                   const hw_summary *so_far, hw_timer *timer);
 

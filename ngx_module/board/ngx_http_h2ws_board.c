@@ -24,7 +24,8 @@ ngx_http_h2ws_init_metrics(ngx_shm_zone_t *zone, void *previous)
     return zone->data ? NGX_OK : NGX_ERROR;
 }
 
-/* nginx keeps a zone only under the same tag, also when a reload loads another file of the module. */
+/* nginx keeps a zone only under the same tag, also when a reload loads another file of the module.
+ */
 static void *
 ngx_http_h2ws_find_tag(ngx_cycle_t *old_cycle, ngx_str_t *name)
 {
@@ -110,7 +111,8 @@ ngx_http_h2ws_take_seat(ngx_cycle_t *cycle)
 
     /* A dead worker may have had this slot, or this process id. */
     for (i = 0; i < NGX_MAX_PROCESSES; i++) {
-        if (shared->writers[i] && (shared->writers[i] == ngx_pid || i == (ngx_uint_t)ngx_process_slot)) {
+        if (shared->writers[i] &&
+            (shared->writers[i] == ngx_pid || i == (ngx_uint_t)ngx_process_slot)) {
             if (ngx_http_h2ws_board) {
                 h2ws_board_vacate(ngx_http_h2ws_board, i, shared->writers[i]);
             }
@@ -129,12 +131,11 @@ ngx_http_h2ws_take_seat(ngx_cycle_t *cycle)
         return NGX_OK;
     }
 
-    ngx_http_h2ws_orders = (ngx_event_t){
-        .handler = ngx_http_h2ws_look_for_orders,
-        /* nginx's debug log takes this for a connection. */
-        .data = &cycle->connections[0],
-        .log = cycle->log,
-        .cancelable = 1};
+    ngx_http_h2ws_orders = (ngx_event_t){.handler = ngx_http_h2ws_look_for_orders,
+                                         /* nginx's debug log takes this for a connection. */
+                                         .data = &cycle->connections[0],
+                                         .log = cycle->log,
+                                         .cancelable = 1};
     ngx_http_h2ws_seat = h2ws_seat_new(ngx_http_h2ws_board, ngx_process_slot, ngx_pid,
                                        mcf->generation, &ngx_http_h2ws_system, NULL);
 

@@ -78,7 +78,8 @@ ngx_http_h2ws_is_server_name(ngx_http_request_t *r)
     return 0;
 }
 
-/* realip puts what a header claims in the connection's place, and keeps the peer's in a variable. */
+/* realip puts what a header claims in the connection's place, and keeps the peer's in a variable.
+ */
 static ngx_int_t
 ngx_http_h2ws_find_peer(ngx_http_request_t *r, ngx_addr_t *peer)
 {

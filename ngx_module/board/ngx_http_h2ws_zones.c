@@ -151,10 +151,9 @@ ngx_http_h2ws_count_refusal(ngx_http_request_t *r, h2ws_transport transport)
     ngx_uint_t status = r->err_status ? r->err_status : r->headers_out.status;
 
     if (handshake ? !handshake->opened : ngx_http_h2ws_is_handshake(r)) {
-        h2ws_board_count_refusal(
-            ngx_http_h2ws_board, handshake ? handshake->zone : ngx_http_h2ws_get_zone(r),
-            transport,
-            (int)ngx_min(status, 1000));
+        h2ws_board_count_refusal(ngx_http_h2ws_board,
+                                 handshake ? handshake->zone : ngx_http_h2ws_get_zone(r), transport,
+                                 (int)ngx_min(status, 1000));
     }
 }
 

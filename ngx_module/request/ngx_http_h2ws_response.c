@@ -196,7 +196,8 @@ ngx_http_h2ws_open_websocket(ngx_http_h2ws_stream_t *s)
         return NGX_ERROR;
     }
 
-    return h2ws_stream_list(s->stream, ngx_http_h2ws_seat, &listing) == H2WS_OK ? NGX_OK : NGX_ERROR;
+    return h2ws_stream_list(s->stream, ngx_http_h2ws_seat, &listing) == H2WS_OK ? NGX_OK
+                                                                                : NGX_ERROR;
 }
 
 static ngx_int_t

@@ -496,6 +496,8 @@ script_finish(void)
         h2ws_conn_free(script.conn);
     }
     h2ws_upgrade_free(script.upgrade);
+    h2ws_seat_free(script.seat);
+    h2ws_page_free(script.page);
     assert_int_equal(script.memory, 0);
 
     h2ws_metrics counters = {{0}};

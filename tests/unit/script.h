@@ -10,7 +10,7 @@
 #define SCRIPT_H
 
 #include "check.h"
-#include "h2ws_upgrade.h"
+#include "h2ws_board.h"
 #include "notation.h"
 
 #define PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
@@ -30,6 +30,8 @@ enum { SECOND = 1000, WINDOW = 65535, LARGEST = 0x7fffffff };
 extern struct script {
     h2ws_conn *conn;
     h2ws_upgrade *upgrade; /* of a test that makes one; it is freed with the connection */
+    h2ws_seat *seat;       /* the same, */
+    h2ws_page *page;       /* and the same */
     h2ws_system system;
     h2ws_metrics metrics;
     uint64_t now;
