@@ -1,6 +1,6 @@
 # Debian packages, built from a copy of the sources so that nothing is written outside BUILD.
 DEB_TREE = $(BUILD)/deb/h2ws
-DEB_SOURCES = Makefile README.md CHANGELOG.md config auto client docs engine ngx_module apache_module
+DEB_SOURCES = Makefile README.md CHANGELOG.md config auto client docs monitoring engine ngx_module apache_module
 DEBFULLNAME ?= The h2ws authors
 DEBEMAIL ?= packages@h2ws.invalid
 
