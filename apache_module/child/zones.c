@@ -71,9 +71,11 @@ h2a_is_handshake(const request_rec *r)
 {
     const char *upgrade = apr_table_get(r->headers_in, "Upgrade");
 
+    /* The key counts too, since mod_proxy_wstunnel can make a WebSocket of another upgrade. */
     return upgrade && !r->main &&
-           h2ws_upgrade_is_websocket((h2ws_text){upgrade, strlen(upgrade)}) &&
-           ((h2a_http2 && h2a_threaded) || h2a_config(r->per_dir_config, H2A_CONFIGURED));
+           (h2ws_upgrade_is_websocket((h2ws_text){upgrade, strlen(upgrade)}) ||
+            apr_table_get(r->headers_in, "Sec-WebSocket-Key")) &&
+           (h2a_serves_http2() || h2a_config(r->per_dir_config, H2A_CONFIGURED));
 }
 
 static int
