@@ -54,7 +54,10 @@ h2ws_board_init(void *memory, const h2ws_board_limits *limits)
 uint32_t
 h2ws_board_configure(h2ws_board *board)
 {
-    return HW_ZONE(board, H2WS_OTHER_ZONES)->generation = ++board->generation;
+    uint32_t generation = ++board->generation;
+
+    HW_ZONE(board, H2WS_OTHER_ZONES)->generation = generation;
+    return generation;
 }
 
 /* ---- Seats ---- */
@@ -110,7 +113,8 @@ hw_board_take_seat(h2ws_board *board, uint32_t seat, int pid, uint32_t generatio
     shared->generation = generation;
     shared->sockets = 0;
     shared->unlisted = 0;
-    return shared->token = ++board->last_token << HW_SEAT_BITS | seat;
+    shared->token = ++board->last_token << HW_SEAT_BITS | seat;
+    return shared->token;
 }
 
 int32_t
