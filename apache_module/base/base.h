@@ -81,6 +81,9 @@ void h2a_buffer_append(h2a_buffer *buffer, const void *data, apr_size_t size);
 /* Drops the first `size` bytes. The memory goes with the last of them. */
 void h2a_buffer_drop(h2a_buffer *buffer, apr_size_t size);
 
+/* Moves the brigade's bytes to `buffer`, but for those that are still in a socket. */
+void h2a_buffer_collect(h2a_buffer *buffer, apr_bucket_brigade *bb);
+
 /* ---- process.c ---- */
 
 extern pid_t h2a_child_pid;

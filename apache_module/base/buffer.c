@@ -26,3 +26,19 @@ h2a_buffer_drop(h2a_buffer *buffer, apr_size_t size)
         *buffer = (h2a_buffer){0};
     }
 }
+
+void
+h2a_buffer_collect(h2a_buffer *buffer, apr_bucket_brigade *bb)
+{
+    while (!APR_BRIGADE_EMPTY(bb)) {
+        apr_bucket *b = APR_BRIGADE_FIRST(bb);
+        const char *data;
+        apr_size_t size;
+
+        if (b->length != (apr_size_t)-1 &&
+            apr_bucket_read(b, &data, &size, APR_NONBLOCK_READ) == APR_SUCCESS) {
+            h2a_buffer_append(buffer, data, size);
+        }
+        apr_bucket_delete(b);
+    }
+}

@@ -11,6 +11,8 @@ typedef struct {
     h2ws_metrics metrics;
 } slot_t;
 
+#define BOARD_ALIGNMENT 64
+
 h2ws_board *h2a_board;
 h2ws_seat *h2a_seat;
 
@@ -26,15 +28,18 @@ h2a_status_init(server_rec *s)
     h2ws_board_limits limits = {0, H2WS_BOARD_SOCKETS, H2WS_BOARD_ZONES};
     void *const *kept = ap_retained_data_get(key);
     const bool is_new = !kept || !*kept;
+    char *memory;
 
     /* The worker MPM lets old children run on outside ServerLimit. */
     ap_mpm_query(AP_MPMQ_HARD_LIMIT_DAEMONS, &slot_count);
     limits.seats = slot_count = 4 * slot_count + 64;
     slots = h2a_shared_memory(s, "h2ws_status_0.1.0", slot_count * sizeof(slot_t));
-    h2a_board = h2a_shared_memory(s, key, h2ws_board_size(&limits));
-    if (!slots || !h2a_board) {
+    memory = h2a_shared_memory(s, key, h2ws_board_size(&limits) + BOARD_ALIGNMENT);
+    if (!slots || !memory) {
         return false;
     }
+    /* APR keeps a header at the start of the pages. */
+    h2a_board = (h2ws_board *)(memory + -(apr_uintptr_t)memory % BOARD_ALIGNMENT);
     if (is_new) {
         h2ws_board_init(h2a_board, &limits);
     }

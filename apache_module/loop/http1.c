@@ -11,13 +11,14 @@ typedef struct {
     h2a_link *client;
     h2ws_upgrade *engine; /* until the relay is over */
     h2a_subject subject;
+    h2a_buffer head; /* the 101, which waits so that no client knows of an unlisted socket */
     bool extensions;
     bool in_place; /* the latest peek was of the link's bytes, not the engine's */
 } socket_t;
 
 #define SOCKET(relay) ((socket_t *)(relay))
 
-static ap_filter_rec_t *hold_handle;
+static ap_filter_rec_t *head_handle, *hold_handle;
 
 /* ---- What the engine calls ---- */
 
@@ -283,6 +284,15 @@ arrive(h2a_job *job)
     h2a_relay_start(&socket->relay, socket, run);
     socket->client->subject = &socket->subject;
     h2a_link_start(socket->client, socket, run);
+    h2a_link_send(socket->client, socket->head.memory, socket->head.size);
+    h2a_buffer_drop(&socket->head, socket->head.size);
+}
+
+static apr_status_t
+head_filter(ap_filter_t *f, apr_bucket_brigade *bb)
+{
+    h2a_buffer_collect(f->ctx, bb);
+    return APR_SUCCESS;
 }
 
 /* Keeps the request, and so its log line, until the connection's pool goes. */
@@ -334,6 +344,9 @@ h2a_http1_relay(request_rec *r, h2a_link *backend, bool extensions)
         .subject = h2a_log_subject(r, c, h2a_log_path(r)),
         .extensions = extensions,
     };
+    ap_add_output_filter_handle(head_handle, &socket->head, NULL, c);
+    ap_send_interim_response(r, 1);
+    c->output_filters = NULL;
     if (h2a_threaded) {
         h2a_detach_client(c, &socket->job);
     } else {
@@ -345,5 +358,6 @@ h2a_http1_relay(request_rec *r, h2a_link *backend, bool extensions)
 void
 h2a_http1_hooks(void)
 {
+    head_handle = ap_register_output_filter("H2WS_101", head_filter, NULL, AP_FTYPE_NETWORK);
     hold_handle = ap_register_output_filter("H2WS_HOLD", hold_filter, NULL, AP_FTYPE_NETWORK);
 }

@@ -44,30 +44,13 @@ input_filter(ap_filter_t *f, apr_bucket_brigade *bb, ap_input_mode_t mode, apr_r
     return APR_SUCCESS;
 }
 
-/* Moves the brigade's bytes to `buffer`, but for those that are still in a socket. */
-static void
-collect(apr_bucket_brigade *bb, h2a_buffer *buffer)
-{
-    while (!APR_BRIGADE_EMPTY(bb)) {
-        apr_bucket *b = APR_BRIGADE_FIRST(bb);
-        const char *data;
-        apr_size_t size;
-
-        if (b->length != (apr_size_t)-1 &&
-            apr_bucket_read(b, &data, &size, APR_NONBLOCK_READ) == APR_SUCCESS) {
-            h2a_buffer_append(buffer, data, size);
-        }
-        apr_bucket_delete(b);
-    }
-}
-
 static apr_status_t
 output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 {
     if (!h2a_on_loop) {
         return APR_ECONNABORTED;
     }
-    collect(bb, &encoded);
+    h2a_buffer_collect(&encoded, bb);
     return APR_SUCCESS;
 }
 
@@ -145,7 +128,7 @@ h2a_link_take(conn_rec *c, apr_pool_t *p, bool filtered)
     link->bb = apr_brigade_create(c->pool, c->bucket_alloc);
     ap_get_brigade(last_filter(c->input_filters), link->bb, AP_MODE_EXHAUSTIVE, APR_NONBLOCK_READ,
                    0);
-    collect(link->bb, &link->unread);
+    h2a_buffer_collect(&link->unread, link->bb);
 
     if (filtered) {
         ap_remove_input_filter_byhandle(c->input_filters, H2A_PREFACE_FILTER);
@@ -315,7 +298,7 @@ decode(h2a_link *link, const char *data, apr_size_t size)
         size = decoded.size;
         starved = false;
         rv = ap_get_brigade(link->input, link->bb, AP_MODE_READBYTES, APR_NONBLOCK_READ, READ_SIZE);
-        collect(link->bb, &decoded);
+        h2a_buffer_collect(&decoded, link->bb);
         fruitless = decoded.size > size || undecoded.size < left ? 0 : fruitless + 1;
         link->ended |= (rv != APR_SUCCESS && !APR_STATUS_IS_EAGAIN(rv));
     } while ((rv == APR_SUCCESS || APR_STATUS_IS_EAGAIN(rv)) && (!starved || decoded.size > size) &&

@@ -162,7 +162,7 @@ void h2a_relay_take_turn(h2a_relay *relay);
 /* Once it is over: call this in each turn, until it says that the backend is closed. */
 bool h2a_relay_finish(h2a_relay *relay);
 
-/* From the MPM's thread, after the 101: takes an HTTP/1.1 client to the loop. */
+/* From the MPM's thread: takes an HTTP/1.1 client to the loop, which sends it the 101. */
 void h2a_http1_relay(request_rec *r, h2a_link *backend, bool extensions);
 void h2a_http1_hooks(void);
 

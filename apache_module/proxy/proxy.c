@@ -234,12 +234,11 @@ upgrade_filter(ap_filter_t *f, apr_bucket_brigade *bb)
         task->backend->timeout =
             H2A_MAX(task->backend->timeout, (uint64_t)H2A_MSEC(r->server->timeout));
         apply_header_rules(f, bb);
-    }
-    ap_send_interim_response(r, 1);
-    r->input_filters = r->proto_input_filters = c->input_filters;
-    if (!task) {
+        ap_send_interim_response(r, 1);
+    } else {
         h2a_http1_relay(r, exchange->backend, extensions);
     }
+    r->input_filters = r->proto_input_filters = c->input_filters;
     r->output_filters = r->proto_output_filters = c->output_filters;
     return APR_SUCCESS;
 }

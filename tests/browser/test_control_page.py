@@ -13,12 +13,12 @@ def test_a_person_sees_the_table_and_a_peers_text_as_text(browser, host):
     assert browser.run("""return [document.title, document.images.length,
                                   document.querySelector("td:nth-child(7)").textContent]""") \
         == ["Open WebSockets", 0, PATH]
-    browser.visit("about:blank")
+    browser.visit(host.url("/page.html"))  # or it would go on refreshing
 
 
 def test_no_page_can_read_it_or_drain_a_socket(browser, host):
     websocket = host.websocket("http1")
-    for origin in host.url("/"), f"http://localhost:{host.plain}/":
+    for origin in host.url("/"), host.url("/", tls=False):
         browser.visit(origin + "page.html")
         assert browser.run(f"""
             const url = "{host.url("/sockets?id=1")}";
@@ -28,6 +28,5 @@ def test_no_page_can_read_it_or_drain_a_socket(browser, host):
                 method => fetch(url, {{ method }}).then(answer => answer.ok, () => false)));
             return [...answers, Boolean(frame.contentDocument?.querySelector("table"))];""") \
             == [False, False, False]
-    browser.visit("about:blank")
     until(lambda: len(host.lines(r"/sockets\S* HTTP/\S+ 403", "access.log")) == 6, "six refusals")
     assert listed(host)[0]["state"] == "open" and websocket.echo()

@@ -6,7 +6,7 @@ import signal
 from harness import h2, ws
 from harness.board import PAGES, expect, listed, sample, scrape
 from harness.fixtures import configure, places
-from harness.util import run
+from harness.util import run, until
 
 pytestmark = [configure(**PAGES), configure(
     nginx=dict(processes=3, listen="reuseport",
@@ -80,8 +80,9 @@ def test_figures_span_workers_and_reloads(host):
     found, count = websockets_by_worker(host)
     expect(host, {"websockets_open": count, "connections_open": count, OPEN: count,
                   "old_workers": 0})
-    host.reload()
-    host.reload()
+    for _ in range(2):
+        host.wait_exit(host.reload() - set(found))
+        until(lambda: len(set(host.workers()) - set(found)) == 3, "all the new workers")
     host.connect().websocket()
     expect(host, {"websockets_open": count + 1, "websockets_total": count + 1, OPEN: count + 1,
                   "old_workers": 2})

@@ -68,7 +68,9 @@ def test_a_killed_backend_does_not_look_like_a_user_who_leaves(host, backend, tr
 @configure(**zones(a="chat"))
 @configure(nginx="""error_page 403 502 /empty.bin;
                     location /ws/a/denied { h2ws_zone chat; return 403; }
-                    location /ws/a/down { h2ws_zone chat; proxy_pass http://127.0.0.1:@port:x@; }""",
+                    location /ws/a/down {
+                        h2ws_zone chat; proxy_pass http://127.0.0.1:@port:x@;
+                    }""",
            apache="""ErrorDocument 403 /empty.bin
                      ErrorDocument 503 /empty.bin
                      <Location /ws/a/denied>
@@ -121,7 +123,8 @@ def test_a_client_cannot_make_up_a_zone(host):
 def test_a_zones_name_stays_text(host):
     host.websocket("h2", "/ws/a/echo")
     run("promtool", "check", "metrics", input=ask(host, "/metrics").body)
-    assert [each["zone"] for each in listed(host, "zone=CAF%C3%A9+%22a%5Cb%22")] == ['caf\u00e9 "a\\b"']
+    assert [each["zone"] for each in listed(host, "zone=CAF%C3%A9+%22a%5Cb%22")] == \
+        ['caf\u00e9 "a\\b"']
     expect(host, {sample("websockets_open", 'caf\u00e9 \\"a\\\\b\\"', transport="h2"): 1})
 
 

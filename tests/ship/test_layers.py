@@ -13,7 +13,7 @@ FAULTS = [
      "includes ws/relay.h, which is only for h2/websocket.c"),
     ("engine/base/log.c", '#include "../h2/frame.h"',
      "includes ../h2/frame.h, which is neither its own nor public"),
-    ("ngx_module/ngx_http_h2ws_status.c", '#include "status/metrics.h"',
+    ("ngx_module/ngx_http_h2ws_rules.c", '#include "status/metrics.h"',
      "includes status/metrics.h, which is neither its own nor public"),
     ("ngx_module/connection/ngx_http_h2ws_socket.c", '#include "request/ngx_http_h2ws_stream.h"',
      "includes request/ngx_http_h2ws_stream.h, of a later layer"),

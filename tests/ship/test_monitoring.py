@@ -18,8 +18,8 @@ def test_each_alert_fires_when_it_should_and_is_in_the_manual():
     run("promtool", "test", "rules", TESTS)
     alerts = set(re.findall(r"alert: (\w+)", ALERTS.read_text()))
     assert alerts == set(re.findall(r"alertname: (\w+)", TESTS.read_text()))
-    assert alerts == set(re.findall(r"^\| `(WebSocket\w+)`", (ROOT / "docs/operating.md").read_text(),
-                                    re.M))
+    manual = (ROOT / "docs/operating.md").read_text()
+    assert alerts == set(re.findall(r"^\| `(WebSocket\w+)`", manual, re.M))
 
 
 def make_traffic(host):
@@ -48,13 +48,14 @@ def test_every_query_finds_data_in_a_real_prometheus(host, tmp_path):
             query = query.replace(name, value)
         url = f"http://127.0.0.1:{port.number}/api/v1/query?query={urllib.parse.quote(query)}"
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
-            return [row for row in json.load(response)["data"]["result"] if row["value"][1] != "NaN"]
+            rows = json.load(response)["data"]["result"]
+        return [row for row in rows if row["value"][1] != "NaN"]
 
     with running("prometheus", f"--web.listen-address=127.0.0.1:{port.number}",
                  "--config.file=prometheus.yml", "--storage.tsdb.path=data", cwd=tmp_path,
                  stderr=open(tmp_path / "log", "w"), stdout=subprocess.DEVNULL):
-        until(lambda: "ready to receive" in (tmp_path / "log").read_text() and listening(port.number),
-              "Prometheus to start", 60)
+        until(lambda: "ready to receive" in (tmp_path / "log").read_text()
+              and listening(port.number), "Prometheus to start", 60)
         until(lambda: values("h2ws_build_info"), "the first scrape", 60)
         make_traffic(host)
 

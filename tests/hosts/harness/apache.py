@@ -44,6 +44,8 @@ class Apache(Host):
     UPLOAD_TIMED_OUT = r"timeout specified has expired: .*AH01095"
     NO_UPGRADE = r"sent 502 to a WebSocket request that was answered with 20[04]: "
     WRONG_ACCEPT = r"answered with 101 and a wrong Sec-WebSocket-Accept"
+    # The event MPM's, if a stop closes a socket that one of its threads still holds.
+    STOPPED_MID_CLOSE = r"Bad file descriptor: AH03092"
     FILE_SHRANK = r"End of file found: .*cannot read the response's file, path: "
 
     def __init__(self, *arguments, vhost="", after="", modules=(), mpm="event", tuning=ONE_CHILD,

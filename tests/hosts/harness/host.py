@@ -157,7 +157,8 @@ class Host:
             elif self.process.returncode:
                 problems.append(f"{self.name} exited with {self.process.returncode}")
         # How a host stops without h2ws is not under test, and httpd 2.4.68 can crash then.
-        log = before_stop if self.native else self.read("error.log")
+        at_stop = "" if self.native else self.read("error.log")[len(before_stop):]
+        log = before_stop + re.sub(f".*({self.STOPPED_MID_CLOSE}).*", "", at_stop)
         problems += [line for line in log.splitlines()
                      if line and not self.QUIET.search(line)
                      and not any(re.search(allowed, line) for allowed in self.expected)]

@@ -27,7 +27,7 @@ class Nginx(Host):
     RESPONSE_CUT_BY_FIN = r"prematurely closed .* while (reading upstream|sending to client)"
     RESPONSE_CUT_BY_RST = r"recv\(\) failed \(104: .*\) while (reading upstream|sending to client)"
     WEBSOCKET_CUT_BY_RST = r"recv\(\) failed \(104: .*\) while proxying upgraded connection"
-    UPLOAD_ABANDONED = UPLOAD_TIMED_OUT = NO_LINE
+    UPLOAD_ABANDONED = UPLOAD_TIMED_OUT = STOPPED_MID_CLOSE = NO_LINE
     NO_UPGRADE = r"WebSocket request got status 20[04] instead of 101"
     WRONG_ACCEPT = r'status 101 to a WebSocket request has a wrong or no "Sec-WebSocket-Accept"'
     FILE_SHRANK = r"pread\(\) read only \d+ of \d+ from "
