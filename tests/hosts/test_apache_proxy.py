@@ -6,7 +6,7 @@ import pytest
 from harness import ws
 from harness.backend import Backend, pattern
 from harness.fixtures import configure
-from harness.util import settled
+from harness.util import IN_FLIGHT, settled
 
 MODULES = ["proxy_wstunnel", "proxy_balancer", "lbmethod_byrequests", "slotmem_shm", "rewrite",
            "headers"]
@@ -184,7 +184,7 @@ def test_a_stalled_http1_client_holds_the_backend_back(host, backend):
     assert host.http1_websocket().echo()
     before = host.memory()
     websocket = host.http1_websocket("/ws/firehose")
-    assert settled(lambda: backend.visit("/ws/firehose").sent) < 24 << 20
+    assert settled(lambda: backend.visit("/ws/firehose").sent) < IN_FLIGHT
     host.assert_memory_within(before, 8 << 20)
     for offset in range(0, 30000000, 50000):
         assert websocket.receive() == (ws.BINARY, pattern(50000, offset))

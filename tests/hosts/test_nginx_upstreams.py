@@ -7,7 +7,7 @@ import pytest
 from harness import h2
 from harness.backend import chunk, digest, pattern
 from harness.fixtures import configure
-from harness.util import listening, until
+from harness.util import IN_FLIGHT, listening, until
 
 SCRIPT = """<?php
 header("X-Protocol: $_SERVER[SERVER_PROTOCOL]");
@@ -141,7 +141,7 @@ class TestUnbuffered:
 
     def test_a_deaf_backend_holds_back_its_own_stream_only(self, client):
         stream = client.request("/app/deaf", "POST", end=False)
-        assert stream.send(bytes(64 << 20), stall=0.5) < 32 << 20
+        assert stream.send(bytes(64 << 20), stall=0.5) < IN_FLIGHT
         assert client.post("/app/sum", b"beside").body == digest(b"beside")
 
     @configure(nginx="client_max_body_size 10k;")

@@ -9,7 +9,7 @@ from harness import h2, ws
 from harness.backend import pattern
 from harness.fixtures import configure, only
 from harness.host import FILES
-from harness.util import until
+from harness.util import IN_FLIGHT, until
 
 
 @configure(nginx="client_body_timeout 1s;", apache="H2StreamTimeout 1")
@@ -148,7 +148,7 @@ def assert_cut_off_and_throttled(visit):
         while time.monotonic() < start + 20:
             visit.send_frame(ws.BINARY, bytes(60000))
     # The host discards at most 128 KiB in each 10 ms (13 MiB/s); socket buffers hold the rest.
-    assert visit.sent < (time.monotonic() - start) * (13 << 20) + (24 << 20)
+    assert visit.sent < (time.monotonic() - start) * (13 << 20) + IN_FLIGHT
 
 
 def test_a_slow_backend_that_talks_on_gets_all_that_its_client_left(host, client, backend):

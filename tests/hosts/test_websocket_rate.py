@@ -5,7 +5,7 @@ from functools import partial
 from harness import ws
 from harness.backend import pattern
 from harness.fixtures import configure, places
-from harness.util import at_once, until
+from harness.util import IN_FLIGHT, at_once, until
 
 SLOWED = r"more WebSocket messages than \d+ in \d+ ms with a burst of \d+, and is slowed down"
 CLOSED = r"more WebSocket messages than \d+ in \d+ ms with a burst of \d+, and is closed"
@@ -48,7 +48,7 @@ def test_messages_wait_in_order_and_none_is_lost(host, open_sink):
 @places(slow="message_rate 1/m burst=3")
 def test_a_flood_takes_no_memory_and_holds_up_nobody(host, open_sink, transport):
     assert host.websocket(transport).echo(bytes(100000))
-    before, flood = host.memory(), ws.frame(ws.BINARY, bytes(100)) * 300000
+    before, flood = host.memory(), ws.frame(ws.BINARY, bytes(100)) * (IN_FLIGHT // 100)
     websocket, visit = open_sink("/slow")
     assert websocket.send(flood, stall=0.5) < len(flood)
     host.assert_memory_within(before, 2 << 20)

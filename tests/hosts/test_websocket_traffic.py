@@ -5,7 +5,7 @@ import time
 from harness import h2, ws
 from harness.backend import pattern
 from harness.fixtures import configure, places
-from harness.util import settled, until
+from harness.util import IN_FLIGHT, settled, until
 
 limited = configure(nginx="h2ws_max_message 1k;", apache="H2WSMaxMessage 1024")
 pinging = configure(nginx="h2ws_ping 1s;", apache="H2WSPing 1")
@@ -158,9 +158,10 @@ def test_a_side_that_does_not_read_holds_the_other_back_and_loses_nothing(host, 
     assert open_sink(route="echo")[0].echo(bytes(100000))
     before = host.memory()
     (slow, firehose), (fast, deaf) = open_sink(route="firehose"), open_sink(route="deaf")
-    data = b"".join(ws.head(ws.BINARY, 50000) + pattern(50000, offset) for offset in range(600))
+    data = b"".join(ws.head(ws.BINARY, 50000) + pattern(50000, offset)
+                    for offset in range(IN_FLIGHT // 50000))
     sent = fast.send(data, stall=0.5)
-    assert sent < len(data) and settled(lambda: firehose.sent, 0.2) < 24 << 20
+    assert sent < len(data) and settled(lambda: firehose.sent, 0.2) < IN_FLIGHT
     host.assert_memory_within(before, 8 << 20)
     deaf.listening.set()
     fast.send(data[sent:sent + 100000])

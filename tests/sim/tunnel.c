@@ -172,7 +172,7 @@ check_client(const tunnel *t)
 
     if (!all || down->state == WS_CUT || t->model.strayed)
         return;
-    CHECK(got.closed || !up->refused || t->backend_gone || c->sent_end || abrupt,
+    CHECK(got.closed || !up->answerable || t->backend_gone || c->sent_end || abrupt,
           "the client got no Close for its bad frame");
     if (down->sender.closed && !up->sender.closed && !c->sent_end && !up->refused &&
         !t->model.draining && !t->model.hasty && down->owed == down->sender.offset)

@@ -61,6 +61,7 @@ model_follow(ws_model *m, ws_way *way, bool client_ended)
         way->owed = raw ? sender->from->size : MAX(way->owed, sender->offset);
     if (way->refused || (way->state > WS_CUT && !raw))
         model_interrupt(m);
+    way->answerable |= way->refused && !m->overtaken;
     m->overtaken |= way->refused;
 }
 

@@ -11,6 +11,7 @@ typedef struct {
     bool limited;     /* in size or rate */
     bool guarded;     /* in strict mode, or under a limit: only good frames pass */
     bool refused;     /* it has sent what ends the socket with 1002 or 1009 */
+    bool answerable;  /* and that before anything else could have ended it */
     bool was_cut;     /* it has paused inside a frame during a drain, where no Close fits */
 } ws_way;
 

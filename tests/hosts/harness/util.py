@@ -18,6 +18,9 @@ ROOT = Path(__file__).resolve().parents[3]
 # Only a failing test waits this long.
 PATIENCE = 20
 
+# More than the kernel holds between the two ends of a proxy. Linux lets one socket receive 32 MiB.
+IN_FLIGHT = 56 << 20
+
 
 def until(condition, what="the condition", timeout=PATIENCE):
     """Returns the first true value of condition()."""
