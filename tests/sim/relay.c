@@ -163,7 +163,7 @@ void
 bare_finish(bare_relay *b)
 {
     bare_hold(b, false);
-    for (int round = 0; round < 20; round += UP(b)->delivered == UP(b)->got.size) {
+    for (int round = 0; round < MOST_TIMERS; round += UP(b)->delivered == UP(b)->got.size) {
         bare_deliver(b, H2WS_TO_BACKEND, SIZE_MAX);
         bare_deliver(b, H2WS_TO_BACKEND, SIZE_MAX);
         bare_deliver(b, H2WS_TO_CLIENT, SIZE_MAX);

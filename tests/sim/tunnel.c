@@ -207,7 +207,7 @@ tunnel_settle(tunnel *t)
 
     TRACE("settling");
     tunnel_upgrade(t);
-    for (int round = 0; round < 20; round += !is_waiting(t)) {
+    for (int round = 0; round < MOST_TIMERS; round += !is_waiting(t)) {
         tunnel_flush(t);
         uint64_t deadline = h2ws_conn_deadline(client->conn);
         if (is_waiting(t) && h2ws_stream_closed(client->stream))

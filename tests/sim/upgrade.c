@@ -201,7 +201,8 @@ upgrade_flush(upgrade *u)
 static void
 run_out_timers(upgrade *u)
 {
-    for (int round = 0; round < 20; round += u->backend_told || !is(u, H2WS_INFO_WAITING)) {
+    for (int round = 0; round < MOST_TIMERS;
+         round += u->backend_told || !is(u, H2WS_INFO_WAITING)) {
         upgrade_flush(u);
 
         uint64_t deadline = h2ws_upgrade_deadline(u->engine);

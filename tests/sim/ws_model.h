@@ -4,6 +4,9 @@
 
 #include "ws_wire.h"
 
+/* Until a socket has settled. A Ping that finds no place is due again and again in a drain. */
+enum { MOST_TIMERS = 300 };
+
 typedef struct {
     ws_cursor sender; /* follows what was sent, up to a Close or a fault */
     ws_verdict state; /* of the frame at which it stands */
