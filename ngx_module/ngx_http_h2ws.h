@@ -93,4 +93,17 @@ ngx_http_h2ws_text_of(ngx_str_t text)
     return (h2ws_text){(char *)text.data, text.len};
 }
 
+/* The data of the latest cleanup with this handler, or NULL. */
+static ngx_inline void *
+ngx_http_h2ws_find_cleanup(ngx_pool_t *pool, ngx_pool_cleanup_pt handler)
+{
+    ngx_pool_cleanup_t *cln = pool->cleanup;
+
+    while (cln && cln->handler != handler) {
+        cln = cln->next;
+    }
+
+    return cln ? cln->data : NULL;
+}
+
 #endif

@@ -92,13 +92,7 @@ ngx_http_h2ws_handshake_mark(void *data)
 static ngx_http_h2ws_handshake_t *
 ngx_http_h2ws_find_handshake(ngx_http_request_t *r)
 {
-    ngx_pool_cleanup_t *cln = r->pool->cleanup;
-
-    while (cln && cln->handler != ngx_http_h2ws_handshake_mark) {
-        cln = cln->next;
-    }
-
-    return cln ? cln->data : NULL;
+    return ngx_http_h2ws_find_cleanup(r->pool, ngx_http_h2ws_handshake_mark);
 }
 
 /* A failure counts where it happened, not in the location of its error page. */

@@ -14,13 +14,7 @@ ngx_http_h2ws_free_upgrade(void *data)
 ngx_http_h2ws_upgrade_t *
 ngx_http_h2ws_get_upgrade(ngx_connection_t *c)
 {
-    ngx_pool_cleanup_t *cln = c->pool->cleanup;
-
-    while (cln && cln->handler != ngx_http_h2ws_free_upgrade) {
-        cln = cln->next;
-    }
-
-    return cln ? cln->data : NULL;
+    return ngx_http_h2ws_find_cleanup(c->pool, ngx_http_h2ws_free_upgrade);
 }
 
 static void
