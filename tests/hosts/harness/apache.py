@@ -1,6 +1,7 @@
 import os
 import re
 import signal
+import time
 
 from .host import NO_LINE, Host
 
@@ -19,6 +20,11 @@ ONE_CHILD = """
 def children(count):
     """The tuning for prefork, where each connection takes a child."""
     return f"StartServers {count}\nMinSpareServers 1\nMaxSpareServers 99\nMaxRequestWorkers {count}"
+
+
+def busy_threads(process):
+    return sum(stat.read_text().rpartition(") ")[2][0] != "S"
+               for stat in process.glob("task/*/stat"))
 
 
 class Apache(Host):
@@ -103,3 +109,13 @@ class Apache(Host):
         # The MPM says this of its only child whenever a busy machine makes that slow to start.
         self.expect_log("AH00484")
         return super().start()
+
+    def stop(self):
+        """Waits for idle threads first: a stopping event MPM can crash in close_worker_sockets(),
+        on the socket of a thread that is just giving its pool back."""
+        deadline, calm = time.monotonic() + 1, 0
+        # Twice, since one thread may wake another that has been looked at already.
+        while calm < 2 and time.monotonic() < deadline:
+            calm = 0 if self._sum(busy_threads) else calm + 1
+            time.sleep(0.002)
+        return super().stop()
