@@ -8,7 +8,7 @@ from pathlib import Path
 # A file may include from its own folder and from those before it. "" is the top folder's headers.
 LAYERS = {
     "engine": ["", "base", "http", "status", "ws", "pages", "h2/hpack", "h2", "pool"],
-    "ngx_module": ["", "connection", "board", "websocket", "request", "server"],
+    "ngx_module": ["", "connection", "board", "upstream", "websocket", "request", "server"],
     "apache_module": ["base", "child", "worker", "loop", "proxy", "mpm"],
 }
 RECORDS = "h2/connection.h"

@@ -3,6 +3,7 @@
  *
  *   connection/  drives one engine connection on a socket, in either role;
  *   board/       has the metrics and the table of WebSockets, and serves their pages;
+ *   upstream/    puts proxied WebSockets on shared connections to their backends;
  *   websocket/   looks after a proxied WebSocket, and any WebSocket on HTTP/1.1;
  *   request/     runs a stream as an ordinary request, on a fake ngx_connection_t;
  *   server/      takes a client from accept() to HTTP/2.
@@ -16,7 +17,7 @@
 #include <nginx.h>
 
 #include "h2ws_board.h"
-#include "h2ws_loop.h"
+#include "h2ws_pool.h"
 
 #if (nginx_version < 1022000)
 #error h2ws needs nginx 1.22 or later
@@ -52,6 +53,10 @@ typedef struct {
     ngx_uint_t max_streams;
     ngx_http_h2ws_zone_t zone; /* for its locations that name none */
     ngx_array_t names;         /* of ngx_http_server_name_t, which nginx itself does not keep */
+
+    /* In an upstream block. */
+    ngx_uint_t multiplex;
+    ngx_http_upstream_init_peer_pt init_peer; /* the balancer's */
 
     /* From directives of nginx's own, which not every nginx has. */
     ngx_uint_t http2_max_streams;

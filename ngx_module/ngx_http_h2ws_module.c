@@ -45,6 +45,9 @@ static ngx_command_t ngx_http_h2ws_commands[] = {
     {ngx_string("h2ws_zone"), NGX_HTTP_H2WS_LOC | NGX_CONF_TAKE1, ngx_http_h2ws_set_zone,
      NGX_HTTP_LOC_CONF_OFFSET, 0, NULL},
 
+    {ngx_string("h2ws_multiplex"), NGX_HTTP_UPS_CONF | NGX_CONF_NOARGS | NGX_CONF_TAKE1,
+     ngx_http_h2ws_set_multiplex, NGX_HTTP_SRV_CONF_OFFSET, 0, NULL},
+
     ngx_null_command};
 
 static void *
@@ -75,6 +78,7 @@ ngx_http_h2ws_create_srv_conf(ngx_conf_t *cf)
     conf->websocket = NGX_CONF_UNSET;
     conf->strict = NGX_CONF_UNSET;
     conf->max_streams = NGX_CONF_UNSET_UINT;
+    conf->multiplex = NGX_CONF_UNSET_UINT;
 
     return conf;
 }
@@ -210,6 +214,8 @@ ngx_http_h2ws_init(ngx_conf_t *cf)
         ngx_http_h2ws_add_http2_variable(cf) != NGX_OK) {
         return NGX_ERROR;
     }
+
+    ngx_http_h2ws_wrap_balancers(cf);
 
     /* Room for this module's variables, so that loading it never makes nginx ask for more. */
     cmcf->variables_hash_max_size *= 2;

@@ -45,6 +45,15 @@ hw_log_error(const hw_log *log, uint32_t id, const char *format, ...)
 }
 
 void
+hw_log_warning(const hw_log *log, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    hw_vlog(log, H2WS_LOG_WARN, "", 0, format, arguments);
+    va_end(arguments);
+}
+
+void
 hw_log_trace(const hw_log *log, const char *format, ...)
 {
     va_list arguments;

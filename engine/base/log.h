@@ -27,6 +27,7 @@ HW_PRINTF(3) void hw_log_peer(const hw_log *log, uint32_t id, const char *format
 /* A fault on this side. */
 HW_PRINTF(3) void hw_log_error(const hw_log *log, uint32_t id, const char *format, ...);
 
+HW_PRINTF(2) void hw_log_warning(const hw_log *log, const char *format, ...);
 HW_PRINTF(2) void hw_log_trace(const hw_log *log, const char *format, ...);
 
 /* True the first time for each `topic`, which is under 32. */

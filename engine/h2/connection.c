@@ -36,6 +36,14 @@ h2ws_conn_new(h2ws_role role, const h2ws_system *system, void *user)
     return c;
 }
 
+void
+hw_conn_share(h2ws_conn *c, hw_owner *owner)
+{
+    c->owner = owner;
+    c->log.peer = "backend ";
+    hw_sender_limit_table(c, 0);
+}
+
 /* What must hold between any two public calls. A connection with many streams is spared it. */
 static bool
 adds_up(const h2ws_conn *c)
@@ -89,6 +97,10 @@ void
 h2ws_conn_free(h2ws_conn *c)
 {
     h2ws_conn_lost(c);
+    if (c->owner) {
+        c->owner->freed(c);
+        c->owner = NULL;
+    }
     hw_events_abandon(c);
     hw_reader_clear(c);
     hw_block_free(c);

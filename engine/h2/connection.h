@@ -24,10 +24,19 @@
 #include "status/limits.h"
 #include "status/metrics.h"
 
+/* A part of the engine that holds a connection's streams in the host's place. */
+typedef struct {
+    void (*handle)(const h2ws_event *event);
+    void (*review)(h2ws_conn *c); /* after each batch of events */
+    void (*expire)(h2ws_conn *c, uint64_t now);
+    void (*freed)(h2ws_conn *c);
+} hw_owner;
+
 struct h2ws_conn {
-    hw_env env;  /* constant */
-    bool server; /* connection.c */
-    bool freed;  /* connection.c */
+    hw_env env;      /* constant */
+    bool server;     /* connection.c */
+    bool freed;      /* connection.c */
+    hw_owner *owner; /* connection.c */
 
     /* These know nothing of a connection, and their own functions are all that change them. */
     hw_log log;
@@ -72,6 +81,9 @@ struct h2ws_stream {
 
 /* Ends a public call: acts on a failed allocation, and frees the streams that are dead. */
 void hw_end_call(h2ws_conn *c);
+
+/* Gives a new connection to an owner, whose streams are those of different users. */
+void hw_conn_share(h2ws_conn *c, hw_owner *owner);
 
 /* NULL for a stream that is idle or closed. */
 static inline h2ws_stream *

@@ -13,7 +13,14 @@ handle_events(h2ws_conn *c, const h2ws_driver *driver)
     bool any = false;
 
     for (; h2ws_conn_event(c, &event); any = true) {
-        driver->handle(c->env.user, &event);
+        if (c->owner) {
+            c->owner->handle(&event);
+        } else {
+            driver->handle(c->env.user, &event);
+        }
+    }
+    if (c->owner) {
+        c->owner->review(c);
     }
     return any;
 }

@@ -93,13 +93,19 @@ h2ws_conn_lost(h2ws_conn *c)
 }
 
 void
+hw_conn_give_up(h2ws_conn *c)
+{
+    hw_conn_stop_writing(c);
+    close_everything(c, H2WS_CAUSE_TIMEOUT, H2WS_NO_ERROR);
+}
+
+void
 h2ws_conn_time_out(h2ws_conn *c)
 {
     if (!hw_list_empty(&c->streams.open)) {
         hw_count(&c->env, HW_REFUSED_BY_LIMIT + HW_LIMIT_SEND_TIMEOUT, 1);
     }
-    hw_conn_stop_writing(c);
-    close_everything(c, H2WS_CAUSE_TIMEOUT, H2WS_NO_ERROR);
+    hw_conn_give_up(c);
     hw_end_call(c);
 }
 

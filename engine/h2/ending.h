@@ -37,6 +37,9 @@ void hw_conn_out_of_memory(h2ws_conn *c);
 /* Nothing more is sent, not even a GOAWAY. */
 void hw_conn_stop_writing(h2ws_conn *c);
 
+/* The same, and every stream closes as timed out. */
+void hw_conn_give_up(h2ws_conn *c);
+
 /* The first stage leads to the second by itself. */
 void hw_goaway_warn(h2ws_conn *c);
 void hw_goaway_final(h2ws_conn *c);

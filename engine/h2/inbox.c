@@ -64,6 +64,13 @@ hw_inbox_take(h2ws_stream *s)
 }
 
 void
+hw_inbox_drop_heads(h2ws_stream *s)
+{
+    HW_ASSERT(!s->events.unseen);
+    hw_heads_free(&s->conn->env, &s->in.heads);
+}
+
+void
 hw_inbox_drop(h2ws_stream *s)
 {
     const hw_env *env = &s->conn->env;

@@ -31,6 +31,9 @@ bool hw_inbox_append(h2ws_stream *s, const void *data, size_t size);
 /* Takes the unread bytes out. The caller clears the buffer. */
 hw_buffer hw_inbox_take(h2ws_stream *s);
 
+/* For an owner that has seen the final response, and needs it no more. */
+void hw_inbox_drop_heads(h2ws_stream *s);
+
 void hw_inbox_drop(h2ws_stream *s);
 
 #endif

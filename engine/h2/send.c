@@ -28,10 +28,11 @@ hw_sender_commit(h2ws_conn *c, const uint8_t *bytes, size_t size)
     return hw_buffer_append(&c->env, &c->sender.committed, bytes, size);
 }
 
+/* RFC 7541 7.1.2: one user's fields must not compress against another's. */
 void
 hw_sender_limit_table(h2ws_conn *c, uint32_t size)
 {
-    hw_hpack_limit(&c->sender.encoder, size);
+    hw_hpack_limit(&c->sender.encoder, c->owner ? 0 : size);
 }
 
 void

@@ -12,6 +12,7 @@ hw_settings_init(h2ws_conn *c)
     c->settings = (hw_settings){.peer_window = HW_DEFAULT_WINDOW,
                                 .peer_frame_size = HW_FRAME_PAYLOAD,
                                 .peer_max_streams = ASSUMED_MAX_STREAMS,
+                                .peer_header_list = UINT32_MAX,
                                 .peer_takes_push = c->server};
 }
 
@@ -115,6 +116,9 @@ apply(h2ws_conn *c, unsigned name, uint32_t value, uint32_t *window)
     case HW_SET_FRAME_SIZE:
         valid = value >= HW_FRAME_PAYLOAD && value <= HW_FRAME_PAYLOAD_MOST;
         c->settings.peer_frame_size = value;
+        break;
+    case HW_SET_HEADER_LIST:
+        c->settings.peer_header_list = value;
         break;
     case HW_SET_CONNECT_PROTOCOL:
         /* RFC 8441 section 3: it cannot be taken back. */

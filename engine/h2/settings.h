@@ -7,7 +7,7 @@
 typedef struct {
     uint64_t sent_at;
     uint32_t round_trip; /* how long our SETTINGS took to be acknowledged */
-    uint32_t peer_window, peer_frame_size, peer_max_streams;
+    uint32_t peer_window, peer_frame_size, peer_max_streams, peer_header_list;
     bool peer_takes_push, peer_takes_connect;
     bool received;           /* the peer's first */
     bool sent, acknowledged; /* ours */

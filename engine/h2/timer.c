@@ -99,5 +99,8 @@ h2ws_conn_expire(h2ws_conn *c)
         expire_stream(s, now);
     }
     hw_goaway_expire(c, now);
+    if (c->owner) {
+        c->owner->expire(c, now);
+    }
     hw_end_call(c);
 }

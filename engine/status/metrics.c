@@ -74,7 +74,17 @@ h2ws_metrics_format(const h2ws_metrics *metrics, char *text, size_t size)
         {HW_STREAMS_OPEN, "streams_open", "Streams open now, WebSockets included."},
         {HW_STREAMS_TOTAL, "streams_total", "Streams opened."},
         {HW_WEBSOCKETS_OPEN, "websockets_open", "WebSockets over HTTP/2 open now."},
-        {HW_WEBSOCKETS_TOTAL, "websockets_total", "WebSockets over HTTP/2 opened."}};
+        {HW_WEBSOCKETS_TOTAL, "websockets_total", "WebSockets over HTTP/2 opened."},
+        {HW_BACKEND_CONNECTIONS_OPEN, "backend_connections_open", "Shared connections open now."},
+        {HW_BACKEND_CONNECTIONS_TOTAL, "backend_connections_total", "Shared connections dialled."},
+        {HW_BACKEND_LOSSES, "backend_connections_lost_total",
+         "Shared connections that ended with WebSockets on them."},
+        {HW_BACKEND_STREAMS_OPEN, "backend_streams_open", "Streams on shared connections now."},
+        {HW_BACKEND_STREAMS_TOTAL, "backend_streams_total",
+         "Streams opened on shared connections."},
+        {HW_BACKEND_FALLBACKS, "backend_fallbacks_total", "WebSockets that could not share one."},
+        {HW_BACKEND_RETRIES, "backend_retries_total", "Unprocessed handshakes tried again."},
+        {HW_BACKEND_STALLS, "backend_stalls_total", "Times that one WebSocket held up others."}};
     static const char *const limits[HW_LIMITS] = {
         "concurrent_streams", "header_list",    "header_block", "resets",
         "overhead_frames",    "unread_replies", "message_size", "header_timeout",

@@ -37,20 +37,26 @@ hw_ws_translate_request(const hw_env *env, hw_head *head, hw_ws_key *key)
     head->view.websocket = true;
 }
 
+void
+hw_ws_accept(const hw_ws_key *key, char accept[HW_WS_ACCEPT_SIZE])
+{
+    uint8_t text[sizeof key->text - 1 + sizeof GUID], digest[SHA_DIGEST_LENGTH];
+
+    memcpy(text, key->text, sizeof key->text - 1);
+    memcpy(text + sizeof key->text - 1, GUID, sizeof GUID);
+    EVP_EncodeBlock((uint8_t *)accept, digest,
+                    SHA1(text, sizeof text - 1, digest) ? sizeof digest : 0);
+}
+
 bool
 hw_ws_accepts(const hw_ws_key *key, const h2ws_field *fields, size_t count)
 {
     const h2ws_field *given = hw_fields_find(fields, count, HW_TEXT("sec-websocket-accept"));
-    uint8_t text[sizeof key->text - 1 + sizeof GUID], digest[SHA_DIGEST_LENGTH];
-    char expected[29];
+    char expected[HW_WS_ACCEPT_SIZE] = "";
 
-    memcpy(text, key->text, sizeof key->text - 1);
-    memcpy(text + sizeof key->text - 1, GUID, sizeof GUID);
-    if (!given || !SHA1(text, sizeof text - 1, digest)) {
-        return false;
-    }
-    EVP_EncodeBlock((uint8_t *)expected, digest, sizeof digest);
-    return hw_text_is(hw_text_trim(given->value), (h2ws_text){expected, sizeof expected - 1});
+    hw_ws_accept(key, expected);
+    return given && *expected &&
+           hw_text_is(hw_text_trim(given->value), (h2ws_text){expected, sizeof expected - 1});
 }
 
 /* RFC 9110 7.8: a list of protocols, each with a version after a slash or without. */

@@ -76,12 +76,12 @@ ngx_http_h2ws_close(ngx_http_h2ws_connection_t *h2c)
 {
     ngx_event_t *turn = &h2c->turn;
 
+    h2ws_conn_free(h2c->engine);
+    h2ws_backlog_clear(&h2c->socket.unsent);
+
     if (turn->posted) {
         ngx_delete_posted_event(turn);
     }
-
-    h2ws_conn_free(h2c->engine);
-    h2ws_backlog_clear(&h2c->socket.unsent);
 
     /* TLS has been shut down already, or cannot be. */
     h2c->socket.connection->error = 1;
@@ -268,7 +268,8 @@ ngx_http_h2ws_init_connection(ngx_http_h2ws_connection_t *h2c, ngx_connection_t 
 
     if ((h2c->clcf->tcp_nodelay && ngx_tcp_nodelay(c) != NGX_OK) ||
         ngx_http_h2ws_init_socket(&h2c->socket, c, ngx_max(h2c->clcf->send_timeout, 1)) != NGX_OK ||
-        (h2c->engine = h2ws_conn_new(h2c->role->role, &ngx_http_h2ws_system, h2c)) == NULL) {
+        (h2c->engine == NULL &&
+         (h2c->engine = h2ws_conn_new(h2c->role->role, &ngx_http_h2ws_system, h2c)) == NULL)) {
         return NGX_ERROR;
     }
 

@@ -36,7 +36,7 @@ extern h2ws_system ngx_http_h2ws_system;
 /* In a new worker, so that its clock agrees with the others'. */
 void ngx_http_h2ws_start_clock(void);
 
-/* Takes over `c`, for a zeroed record whose `role` and `clcf` are set. */
+/* Takes over `c`, for a zeroed record whose `role` and `clcf` are set, and perhaps `engine`. */
 ngx_int_t ngx_http_h2ws_init_connection(ngx_http_h2ws_connection_t *h2c, ngx_connection_t *c);
 
 /* Closes every stream; and, once there is none, the connection. */

@@ -9,7 +9,7 @@ ngx_http_h2ws_linger_handler(ngx_event_t *timer)
 {
     ngx_http_h2ws_tunnel_t *t = timer->data;
     ngx_connection_t *c = t->request->connection, *backend = t->upstream->peer.connection;
-    int rc, undelivered = 0;
+    int rc;
 
     if (backend == NULL) {
         return;
@@ -20,9 +20,8 @@ ngx_http_h2ws_linger_handler(ngx_event_t *timer)
         c->read->ready = 1;
     }
 
-    (void)ioctl(backend->fd, TIOCOUTQ, &undelivered);
-    rc = h2ws_linger_check(&t->linger->state, ngx_http_h2ws_time(), backend->sent, undelivered,
-                           t->shut);
+    rc = h2ws_linger_check(&t->linger->state, ngx_http_h2ws_time(), backend->sent,
+                           ngx_http_h2ws_undelivered(backend), t->shut);
     t->over = rc == H2WS_END;
     backend->write->timedout |= rc == H2WS_CLOSED;
 
@@ -64,7 +63,7 @@ ngx_http_h2ws_await_backend(ngx_http_h2ws_tunnel_t *t)
 
     if (!t->shut && u->from_client.pos == u->from_client.last) {
         t->shut = 1;
-        return ngx_http_h2ws_shutdown_socket(backend) == NGX_OK;
+        return ngx_http_h2ws_shutdown_backend(backend) == NGX_OK;
     }
 
     return 1;

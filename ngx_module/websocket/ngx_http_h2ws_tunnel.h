@@ -2,7 +2,7 @@
 #ifndef NGX_HTTP_H2WS_TUNNEL_H
 #define NGX_HTTP_H2WS_TUNNEL_H
 
-#include "connection/ngx_http_h2ws_connection.h"
+#include "upstream/ngx_http_h2ws_upstream.h"
 
 typedef struct {
     ngx_event_t timer;

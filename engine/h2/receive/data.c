@@ -111,7 +111,7 @@ hw_peer_ended(h2ws_stream *s)
     if (s->websocket == HW_WS_OPEN) {
         hw_websocket_peer_ended(s);
     }
-    if (head && head->view.has_body) {
+    if (!head || head->view.has_body) {
         hw_raise(s, H2WS_EVENT_READABLE);
     }
     hw_stream_received_end(s);

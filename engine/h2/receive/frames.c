@@ -179,6 +179,7 @@ h2ws_conn_feed(h2ws_conn *c, const void *data, size_t size)
         hw_settings_send(c);
     }
     hw_sender_drop_gap(c);
+    c->reader.input += size > 0;
     while (in.size && !c->ending.dead) {
         if (c->reader.preface_left) {
             read_preface(c, &in);

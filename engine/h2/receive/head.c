@@ -167,6 +167,7 @@ static void
 final_response(h2ws_stream *s)
 {
     s->head.arrived = true;
+    hw_earn_overhead(s->conn, FRAMES_PER_REQUEST);
     if (s->websocket && s->head.connect) {
         hw_websocket_open(s, NULL, 0);
     } else if (s->websocket) {

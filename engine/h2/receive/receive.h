@@ -13,6 +13,7 @@ typedef struct {
     uint32_t left, padding; /* of that frame */
     uint8_t preface_left, header_size, header[HW_FRAME_HEADER + 1];
     bool in_frame;
+    uint32_t input; /* counts the calls that have fed it */
 } hw_reader;
 
 void hw_reader_init(h2ws_conn *c);
