@@ -54,6 +54,7 @@ typedef struct {
     uint32_t streams; /* the most channels on one connection */
     uint32_t timeout; /* the host's for connecting, in milliseconds */
     bool tls;
+    bool sees_alpn; /* the host drives a connection only if ALPN has chosen HTTP/2 */
     uint32_t reserved[3];
 } h2ws_backend;
 
@@ -76,6 +77,9 @@ H2WS_API h2ws_channel_state h2ws_channel_get_state(const h2ws_channel *channel);
  * of its own. Free it undriven if connecting fails.
  */
 H2WS_API h2ws_conn *h2ws_channel_dial(h2ws_channel *channel, void *conn_user);
+
+/* The `conn_user` of the connection that carries it, or NULL. */
+H2WS_API void *h2ws_channel_carrier(const h2ws_channel *channel);
 
 /* Says that ALPN has chosen no HTTP/2 for such a connection. Then free it. */
 H2WS_API void h2ws_pool_no_http2(h2ws_conn *conn);

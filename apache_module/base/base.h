@@ -20,6 +20,7 @@
 #include <apr_thread_cond.h>
 
 #include "h2ws_board.h"
+#include "h2ws_pool.h"
 
 #if !AP_MODULE_MAGIC_AT_LEAST(20120211, 129) || AP_SERVER_MINORVERSION_NUMBER != 4
 #error "mod_h2ws needs httpd 2.4.58 or a later 2.4; name its apxs with make APXS=..."
@@ -137,6 +138,7 @@ typedef enum {
     H2A_ZONE,
     H2A_CONTROL_REMOTE,
     H2A_MAX_PER_CLIENT,
+    H2A_MULTIPLEX,
     H2A_H2_WEBSOCKETS,
     H2A_H2_MAX_STREAMS,
     H2A_WINDOW,
@@ -170,6 +172,9 @@ h2ws_rules h2a_config_rules(const request_rec *r);
 /* The name that H2WSZone gives, or NULL; and all such names in the configuration, as keys. */
 const char *h2a_config_zone(ap_conf_vector_t *vector);
 apr_hash_t *h2a_config_zones(apr_pool_t *pconf);
+/* Gives a section a name; and the names of all such that have been merged into `vector`. */
+void h2a_config_name_section(apr_pool_t *p, ap_conf_vector_t *section);
+const char *h2a_config_sections(ap_conf_vector_t *vector);
 /* Names the H2WSMaxPerClient directive that holds, in a way that outlasts a restart. */
 const char *h2a_config_limit_name(const request_rec *r);
 
@@ -211,9 +216,10 @@ typedef struct {
 typedef struct {
     const conn_rec *c;
     const server_rec *server;
-    h2a_address client; /* after mod_remoteip */
-    bool is_proxy;      /* `client` is only a trusted proxy, and the real one is not known */
-    const char *path;   /* NULL for a connection */
+    h2a_address client;  /* after mod_remoteip */
+    bool is_proxy;       /* `client` is only a trusted proxy, and the real one is not known */
+    const char *path;    /* NULL for a connection */
+    const char *backend; /* for a shared connection, which has no `c` */
 } h2a_subject;
 
 h2a_subject h2a_log_subject(const request_rec *r, const conn_rec *c, const char *path);

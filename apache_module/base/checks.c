@@ -11,7 +11,7 @@ static struct met {
     apr_array_header_t *ignored;
     apr_array_header_t *rules;     /* those that turn on a rule for WebSockets */
     apr_array_header_t *for_http2; /* those that have no other use */
-    bool own, h2_websockets, max_connections;
+    bool own, h2_websockets, max_connections, multiplex;
 } met;
 
 bool
@@ -49,6 +49,7 @@ h2a_checks_note(const cmd_parms *cmd, h2a_setting setting, int value)
     }
     met.own |= strncmp(cmd->cmd->name, "H2WS", 4) == 0;
     met.h2_websockets |= setting == H2A_H2_WEBSOCKETS && value;
+    met.multiplex |= setting == H2A_MULTIPLEX && value;
     met.max_connections |= setting == H2A_MAX_CONNECTIONS;
 }
 
@@ -144,6 +145,10 @@ check_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec 
     }
     warn_of_each(met.for_http2, why_no_http2(on, listed));
     warn_of_each(met.rules, why_no_rules(listed));
+    if (met.multiplex && !h2a_threaded) {
+        WARN("H2WSMultiplex has no effect under the prefork MPM, whose children have one socket "
+             "each");
+    }
     if (met.max_connections && !h2a_threaded) {
         WARN("H2WSMaxConnections has no effect under the prefork MPM: see MaxRequestWorkers");
     }

@@ -9,7 +9,7 @@
 typedef struct {
     int values[H2A_SETTINGS];
     apr_table_t *hints;
-    const char *zone;
+    const char *zone, *sections;
     const server_rec *limit_server; /* where H2WSMaxPerClient stands, */
     const char *limit_section;      /* and in which section of it */
 } config_t;
@@ -47,6 +47,7 @@ static const struct {
     [H2A_STRICT] = {.fallback = 0},
     [H2A_CONTROL_REMOTE] = {.fallback = 0},
     [H2A_MAX_PER_CLIENT] = {&count, 0, 0, MOST},
+    [H2A_MULTIPLEX] = {&count, 0, 0, MOST},
     [H2A_H2_WEBSOCKETS] = {.fallback = 1},
     [H2A_H2_MAX_STREAMS] = {&count, 256, 1, MOST},
     [H2A_WINDOW] = {&bytes, 65535, 1024, MOST},
@@ -87,6 +88,10 @@ h2a_config_merge(apr_pool_t *p, void *base, void *add)
         config->values[i] = inner->values[i] == UNSET ? outer->values[i] : inner->values[i];
     }
     config->zone = inner->zone ? inner->zone : outer->zone;
+    config->sections = inner->sections && outer->sections
+                           ? apr_pstrcat(p, outer->sections, inner->sections, NULL)
+                       : inner->sections ? inner->sections
+                                         : outer->sections;
     config->limit_server = (inner->limit_server ? inner : outer)->limit_server;
     config->limit_section = (inner->limit_server ? inner : outer)->limit_section;
     if (inner->hints && outer->hints) {
@@ -163,6 +168,24 @@ h2a_config_zones(apr_pool_t *pconf)
         apr_pool_userdata_setn(zones, "h2ws_zones", NULL, pconf);
     }
     return zones;
+}
+
+void
+h2a_config_name_section(apr_pool_t *p, ap_conf_vector_t *section)
+{
+    config_t *config = ap_get_module_config(section, &h2ws_module);
+
+    config = config ? config : h2a_config_create(p, NULL);
+    config->sections = apr_psprintf(p, " %pp", (void *)section);
+    ap_set_module_config(section, &h2ws_module, config);
+}
+
+const char *
+h2a_config_sections(ap_conf_vector_t *vector)
+{
+    const config_t *config = ap_get_module_config(vector, &h2ws_module);
+
+    return config->sections ? config->sections : "";
 }
 
 /* Without the port, so that a site's virtual hosts for HTTP and HTTPS share a count. */
@@ -315,6 +338,16 @@ set_limit(cmd_parms *cmd, void *dir, const char *number)
 }
 
 static const char *
+set_multiplex(cmd_parms *cmd, void *dir, int argc, char *const argv[])
+{
+    if (argc > 1) {
+        return explain(cmd, "takes On, Off, or the most WebSockets on one connection");
+    }
+    return argc == 0 || ap_cstr_casecmp(argv[0], "on") == 0 ? store(cmd, dir, H2WS_POOL_STREAMS)
+                                                            : set_value(cmd, dir, argv[0], NULL);
+}
+
+static const char *
 add_hint(cmd_parms *cmd, void *dir, const char *name, const char *value)
 {
     config_t *config = dir;
@@ -377,6 +410,8 @@ const command_rec h2a_commands[] = {
                   "the name under which WebSockets are counted"),
     FLAG("H2WSControlRemote", H2A_CONTROL_REMOTE, ANYWHERE,
          "whether h2ws-control serves any client that the access rules admit"),
+    AP_INIT_TAKE_ARGV("H2WSMultiplex", set_multiplex, (void *)H2A_MULTIPLEX, ANYWHERE,
+                      "the WebSockets that share one connection to a backend"),
     FLAG("H2WSStrict", H2A_STRICT, RSRC_CONF, "whether to keep the letter of the RFCs"),
 
     FLAG("H2WebSockets", H2A_H2_WEBSOCKETS, RSRC_CONF, "see H2WSWebSocket"),

@@ -110,6 +110,9 @@ create_entry(entry_t mark, const h2a_subject *subject, const char *format, va_li
     if (subject->is_proxy) {
         size += apr_snprintf(text + size, sizeof(text) - size, ", proxy: %s", subject->client.ip);
     }
+    if (subject->backend) {
+        size += apr_snprintf(text + size, sizeof(text) - size, ", backend: %s", subject->backend);
+    }
     if (path) {
         size += apr_snprintf(text + size, sizeof(text) - size, ", path: %.*s",
                              (int)strcspn(path, "?"), path);

@@ -29,15 +29,23 @@ send_output(void *user, const void *data, size_t size)
     return link->timed_out ? H2WS_AGAIN : result;
 }
 
-void
-h2a_connection_start(h2a_connection *connection, h2ws_role role)
+const h2ws_system *
+h2a_connection_system(void)
 {
     static h2ws_system system = {.now = h2a_now, .log = log_line, .log_stream = h2a_stream_log};
 
     system.metrics = h2a_status_metrics();
+    return &system;
+}
+
+void
+h2a_connection_start(h2a_connection *connection, h2ws_role role)
+{
     connection->driver.send = send_output;
     connection->driver.first_batch = LEAST_BATCH;
-    connection->engine = h2ws_conn_new(role, &system, connection);
+    if (!connection->pool) {
+        connection->engine = h2ws_conn_new(role, h2a_connection_system(), connection);
+    }
     if (!connection->engine) {
         ap_abort_on_oom();
     }
@@ -52,6 +60,8 @@ follow_phase(h2a_connection *connection)
     connection->phase = h2a_loop.phase;
     if (connection->phase == H2A_STOPPING) {
         h2ws_conn_abort(connection->engine, H2WS_NO_ERROR);
+    } else if (connection->pool) {
+        h2ws_pool_shutdown(connection->pool);
     } else {
         h2ws_conn_shutdown(connection->engine, connection->phase == H2A_DRAINING);
     }

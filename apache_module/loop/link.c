@@ -54,20 +54,32 @@ output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     return APR_SUCCESS;
 }
 
-static apr_status_t
-cleanup(void *data)
+static bool
+is_open(const h2a_link *link)
 {
-    h2a_link *link = data;
+    return link->fd >= 0 || link->channel;
+}
 
+void
+h2a_link_close(h2a_link *link)
+{
     if (link->fd >= 0) {
         close(link->fd);
-        link->fd = -1;
-        if (link->closed) {
-            link->closed(link->closed_data);
-        }
     }
+    if (is_open(link) && link->closed) {
+        link->closed(link->closed_data);
+    }
+    h2ws_channel_free(link->channel);
+    link->channel = NULL;
+    link->fd = -1;
     h2a_buffer_drop(&link->unread, link->unread.size);
     h2ws_backlog_clear(&link->unsent);
+}
+
+static apr_status_t
+cleanup(void *link)
+{
+    h2a_link_close(link);
     return APR_SUCCESS;
 }
 
@@ -80,6 +92,20 @@ last_filter(ap_filter_t *f)
     return f;
 }
 
+/* How much was taken, or a negative number on failure. */
+static ssize_t
+send_some(const h2a_link *link, const void *data, size_t size)
+{
+    ssize_t sent;
+
+    if (link->channel) {
+        sent = h2ws_channel_write(link->channel, data, size);
+        return sent == H2WS_AGAIN ? 0 : sent;
+    }
+    sent = send(link->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    return sent < 0 && errno == EAGAIN ? 0 : sent;
+}
+
 static ptrdiff_t
 transmit(void *user, const void *data, size_t size)
 {
@@ -90,8 +116,7 @@ transmit(void *user, const void *data, size_t size)
         return link->broken ? -1 : 0;
     }
     link->watch.writable = false;
-    sent = send(link->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (sent < 0 && errno != EAGAIN) {
+    if ((sent = send_some(link, data, size)) < 0) {
         return -1;
     }
     if (sent > 0 || !link->unsent.size) {
@@ -100,8 +125,8 @@ transmit(void *user, const void *data, size_t size)
     if (sent > 0 && link->c) {
         h2a_record_bytes(link->c, 0, sent);
     }
-    link->written += H2A_MAX(sent, 0);
-    return H2A_MAX(sent, 0);
+    link->written += sent;
+    return sent;
 }
 
 h2a_link *
@@ -149,6 +174,20 @@ h2a_link_take(conn_rec *c, apr_pool_t *p, bool filtered)
 }
 
 void
+h2a_link_init_shared(h2a_link *link)
+{
+    link->fd = -1;
+    link->unsent = (h2ws_backlog){.transmit = transmit, .user = link};
+}
+
+void
+h2a_link_notify(h2a_link *link)
+{
+    link->watch.readable = link->watch.writable = true;
+    h2a_loop_defer(&link->watch.job);
+}
+
+void
 h2a_link_start(h2a_link *link, void *owner, void (*run)(h2a_job *))
 {
     if (link->c) {
@@ -193,6 +232,9 @@ h2a_link_peer(const h2a_link *link, struct sockaddr_storage *address)
 {
     struct sockaddr *peer = memset(address, 0, sizeof(*address));
 
+    if (link->peer) {
+        return memcpy(address, link->peer, sizeof(*address));
+    }
     return getpeername(link->fd, peer, &(socklen_t){sizeof(*address)}) == 0 ? peer : NULL;
 }
 
@@ -201,6 +243,9 @@ h2a_link_undelivered(const h2a_link *link)
 {
     int size = 0;
 
+    if (link->channel) {
+        return h2ws_channel_unsent(link->channel);
+    }
     ioctl(link->fd, TIOCOUTQ, &size);
     return size;
 }
@@ -252,11 +297,32 @@ h2a_link_send(h2a_link *link, const void *data, apr_size_t size)
     return link->broken ? H2WS_CLOSED : link->unsent.size ? H2WS_AGAIN : H2WS_OK;
 }
 
+/* A channel tells of new bytes only, so it stays readable until it is empty. */
+static apr_size_t
+receive_shared(h2a_link *link, apr_size_t size)
+{
+    const uint8_t *data;
+    const ptrdiff_t have = h2ws_channel_peek(link->channel, &data);
+
+    size = have > 0 ? H2A_MIN((apr_size_t)have, size) : 0;
+    if (size) {
+        memcpy(received, data, size);
+        h2ws_channel_consume(link->channel, size);
+    }
+    link->ended = have < 0 && have != H2WS_AGAIN;
+    link->watch.readable = size && h2ws_channel_peek(link->channel, &data) != H2WS_AGAIN;
+    return size;
+}
+
 static apr_size_t
 receive(h2a_link *link, apr_size_t size)
 {
-    ssize_t got = recv(link->fd, received, H2A_MIN(size, READ_SIZE), MSG_DONTWAIT);
+    ssize_t got;
 
+    if (link->channel) {
+        return receive_shared(link, H2A_MIN(size, READ_SIZE));
+    }
+    got = recv(link->fd, received, H2A_MIN(size, READ_SIZE), MSG_DONTWAIT);
     link->watch.readable = false;
     link->ended = got == 0 || (got < 0 && errno != EAGAIN);
     return H2A_MAX(got, 0);
@@ -348,7 +414,10 @@ h2a_link_wait(h2a_link *link, apr_int16_t events, uint64_t deadline)
     } else if (link->unsent.size || link->closing) {
         deadline = H2A_MIN(deadline, link->deadline);
     }
-    if ((rv = h2a_loop_watch(&link->watch, events, deadline)) != APR_SUCCESS) {
+    if (link->channel && events & APR_POLLIN && link->watch.readable) {
+        h2a_loop_defer(&link->watch.job);
+    }
+    if ((rv = h2a_loop_watch(&link->watch, link->channel ? 0 : events, deadline)) != APR_SUCCESS) {
         h2a_log_about(APLOG_MARK, APLOG_ERR, rv, link->subject, "cannot poll a socket");
         link->ended = link->broken = true;
         h2a_loop_defer(&link->watch.job);
@@ -375,10 +444,12 @@ h2a_link_discard(h2a_link *link)
 void
 h2a_link_shutdown(h2a_link *link)
 {
-    if (!link->shut) {
-        link->shut = true;
+    if (!link->shut && link->channel) {
+        h2ws_channel_shutdown(link->channel);
+    } else if (!link->shut) {
         shutdown(link->fd, SHUT_WR);
     }
+    link->shut = true;
 }
 
 bool
@@ -387,7 +458,7 @@ h2a_link_finish(h2a_link *link, bool close_notify)
     const bool hurry = h2a_loop.phase == H2A_STOPPING || h2a_limits_critical(link->fd);
     bool flushed;
 
-    if (link->fd < 0) {
+    if (!is_open(link)) {
         return true;
     }
     if (!link->closing && close_notify && link->c && !link->shut) {
@@ -405,7 +476,7 @@ h2a_link_finish(h2a_link *link, bool close_notify)
     if (hurry ||
         (flushed && (link->ended || (!link->linger.started && h2a_loop.now >= link->deadline)))) {
         h2a_loop_forget(&link->watch);
-        cleanup(link);
+        h2a_link_close(link);
         return true;
     }
     h2a_link_wait(link, APR_POLLIN, H2WS_NEVER);

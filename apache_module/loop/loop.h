@@ -59,7 +59,9 @@ struct h2a_link {
     void (*closed)(void *data); /* optional, and called on any thread */
     void *closed_data;
 
-    int fd; /* -1 once closed */
+    int fd;                /* -1 once closed, and for a link to a shared connection, */
+    h2ws_channel *channel; /* which has this instead */
+    const struct sockaddr_storage *peer;
     conn_rec *c;
     ap_filter_t *input, *output;
     apr_bucket_brigade *bb;
@@ -84,6 +86,11 @@ struct h2a_link {
  * `filtered`, its filters stay in use. The link lives in `p`. NULL if there is no descriptor left.
  */
 h2a_link *h2a_link_take(conn_rec *c, apr_pool_t *p, bool filtered);
+/* The same for a channel, in a zeroed record. Call the second with each notice of the pool. */
+void h2a_link_init_shared(h2a_link *link);
+void h2a_link_notify(h2a_link *link);
+/* Closes it at once. Only the loop may do that to one with a channel. */
+void h2a_link_close(h2a_link *link);
 void h2a_link_start(h2a_link *link, void *owner, void (*run)(h2a_job *));
 /* What one read of up to `size` bytes brings, which TLS may exceed. Valid until the next call. */
 apr_size_t h2a_link_read(h2a_link *link, apr_size_t size, const char **data);
@@ -112,13 +119,17 @@ void h2a_link_hooks(void);
 typedef struct {
     h2a_link *link;
     h2ws_conn *engine; /* NULL once its part is over */
+    h2ws_pool *pool;   /* of a shared connection to a backend */
     h2ws_driver driver;
     h2a_phase phase;
     bool has_more; /* output that has to wait for the next turn */
 } h2a_connection;
 
-/* Set the link, and the driver's `handle` and `fill`. It is the engine's `user`. */
+/* Set the link, and the driver's `handle` and `fill`. It is the engine's `user`.
+ * A shared connection has its `engine` already. */
 void h2a_connection_start(h2a_connection *connection, h2ws_role role);
+/* For the engine of any connection. */
+const h2ws_system *h2a_connection_system(void);
 /* An h2ws_system's `now`. */
 uint64_t h2a_now(void *user);
 /* One turn. False if it was the engine's last, and then every stream has had its CLOSED event. */
@@ -128,6 +139,42 @@ void h2a_connection_wait(h2a_connection *connection, uint64_t deadline);
 void h2a_connection_touch(h2a_connection *connection);
 /* Ends it at once, for a module that has closed or aborted the connection. */
 void h2a_connection_drop(h2a_connection *connection);
+
+/* ---- trunk.c, call.c: shared connections to backends ---- */
+
+typedef struct h2a_trunk h2a_trunk;
+
+/* From the thread that has connected `c`, which must be detachable. NULL on failure. */
+h2a_trunk *h2a_trunk_take(conn_rec *c, server_rec *s, bool tls, const char *name);
+/* Makes it the connection that `channel` wanted. */
+void h2a_trunk_start(h2a_trunk *trunk, h2ws_pool *pool, h2ws_channel *channel);
+const struct sockaddr_storage *h2a_trunk_peer(const h2a_trunk *trunk);
+
+/* A request's use of a channel, from its own thread. It lasts as long as the request's pool. */
+typedef struct h2a_call h2a_call;
+
+typedef enum {
+    H2A_CALL_PENDING,
+    H2A_CALL_DIAL, /* follow it with h2a_call_dialled() */
+    H2A_CALL_ALONE,
+    H2A_CALL_BYTES,
+    H2A_CALL_END,
+    H2A_CALL_BROKEN,
+    H2A_CALL_NOT_CONNECTED, /* in time */
+    H2A_CALL_TIMED_OUT,
+    H2A_CALL_CLIENT_GONE
+} h2a_outcome;
+
+/* `timeout` is for each wait once the request is sent, in milliseconds. */
+h2a_call *h2a_call_open(request_rec *r, const h2ws_backend *backend, h2ws_text request,
+                        uint64_t timeout);
+/* Waits for what comes next. The first bytes are the whole head; any last until the next wait. */
+h2a_outcome h2a_call_wait(h2a_call *call, h2ws_text *bytes);
+/* `trunk` is NULL if connecting has failed. */
+void h2a_call_dialled(h2a_call *call, h2a_trunk *trunk);
+/* After a 101: the link to relay on. After anything else, the call is closed. */
+h2a_link *h2a_call_link(h2a_call *call);
+void h2a_call_close(h2a_call *call);
 
 /* ---- relay.c, http1.c ---- */
 

@@ -8,8 +8,6 @@
  */
 #include "proxy/proxy.h"
 
-#include <dlfcn.h>
-
 #include <apr_date.h>
 #include <http_ssl.h>
 
@@ -124,6 +122,9 @@ before_scheme_handler(request_rec *r, proxy_worker *worker, proxy_server_conf *c
     }
     h2a_quota_leave(r); /* of an earlier try */
     status = upgrades ? h2a_quota_enter(r, worker) : DECLINED;
+    if (status == DECLINED && conn->may_upgrade && !proxy_host) {
+        status = h2a_multiplex_serve(r, worker, conf, url);
+    }
     return status == DECLINED && conn->for_wstunnel
                ? h2a_wstunnel_bypass(r, worker, conf, url, proxy_host, proxy_port)
                : status;
@@ -243,6 +244,23 @@ upgrade_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     return APR_SUCCESS;
 }
 
+int
+h2a_proxy_upgrade(request_rec *r, h2a_link *backend)
+{
+    const exchange_t exchange = {.r = r, .backend = backend};
+    apr_bucket_brigade *bb = apr_brigade_create(r->pool, r->connection->bucket_alloc);
+
+    h2a_quota_keep(r, backend);
+    r->status = HTTP_NO_CONTENT;
+    r->status_line = "204 Switching Protocols";
+    ap_add_output_filter_handle(upgrade_handle, apr_pmemdup(r->pool, &exchange, sizeof(exchange)),
+                                r, r->connection);
+    APR_BRIGADE_INSERT_TAIL(bb, apr_bucket_eos_create(bb->bucket_alloc));
+    ap_pass_brigade(r->output_filters, bb);
+    apr_brigade_cleanup(bb);
+    return OK;
+}
+
 static void
 disguise_101(ap_filter_t *f, apr_bucket_brigade *bb)
 {
@@ -346,11 +364,10 @@ before_response(request_rec *r, request_rec *reader)
 static int
 pre_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp)
 {
-    __typeof__(&proxy_hook_scheme_handler) before =
-        dlsym(RTLD_DEFAULT, "proxy_hook_scheme_handler");
-    __typeof__(&proxy_hook_post_request) after = dlsym(RTLD_DEFAULT, "proxy_hook_post_request");
+    __typeof__(&proxy_hook_scheme_handler) before = H2A_PROXY(proxy_hook_scheme_handler);
+    __typeof__(&proxy_hook_post_request) after = H2A_PROXY(proxy_hook_post_request);
 
-    worker_can_upgrade = dlsym(RTLD_DEFAULT, "ap_proxy_worker_can_upgrade");
+    worker_can_upgrade = H2A_PROXY(ap_proxy_worker_can_upgrade);
     if (before) {
         before(before_scheme_handler, NULL, NULL, APR_HOOK_REALLY_FIRST);
         after(after_scheme_handler, NULL, NULL, APR_HOOK_REALLY_FIRST);
@@ -367,6 +384,7 @@ h2a_proxy_hooks(void)
         ap_register_output_filter("H2WS_UPGRADE", upgrade_filter, NULL, AP_FTYPE_RESOURCE - 9);
     ap_hook_pre_config(pre_config, NULL, NULL, APR_HOOK_MIDDLE);
     h2a_wstunnel_hooks();
+    h2a_multiplex_hooks();
     ap_hook_handler(admit, NULL, NULL, APR_HOOK_REALLY_FIRST);
     APR_OPTIONAL_HOOK(proxy, create_req, before_response, NULL, NULL, APR_HOOK_MIDDLE);
 }

@@ -4,9 +4,35 @@
 
 #include "loop/loop.h"
 
+#include <dlfcn.h>
+
 #include <mod_proxy.h>
 
+/* Sends the 101 whose fields are in `r`, and has the loop relay to `backend`. Returns OK. */
+int h2a_proxy_upgrade(request_rec *r, h2a_link *backend);
 void h2a_proxy_hooks(void);
+
+/* ---- multiplex.c, answer.c: mod_proxy_http's work, for a WebSocket on a shared connection ---- */
+
+/* One of mod_proxy's functions. By name, because it may be loaded later, or not at all. */
+#define H2A_PROXY(function) ((__typeof__(&(function)))dlsym(RTLD_DEFAULT, #function))
+
+typedef struct {
+    request_rec *r;
+    proxy_worker *worker;
+    proxy_server_conf *conf;
+    char *url;
+    const char *name; /* of the backend, for the log */
+    char port[32];    /* ours, with its colon, unless it is the default */
+    h2a_call *call;
+    bool tls;
+} h2a_attempt;
+
+/* A scheme handler for a request that may upgrade. */
+int h2a_multiplex_serve(request_rec *r, proxy_worker *worker, proxy_server_conf *conf, char *url);
+void h2a_multiplex_hooks(void);
+/* Passes on the response that starts with `head`, and returns as a scheme handler does. */
+int h2a_answer_pass(const h2a_attempt *attempt, h2ws_text head);
 
 /* ---- quota.c ---- */
 

@@ -4,8 +4,6 @@
  */
 #include "proxy/proxy.h"
 
-#include <dlfcn.h>
-
 static proxy_HOOK_check_trans_t *wstunnel_checks;
 static proxy_HOOK_scheme_handler_t *http_handler;
 

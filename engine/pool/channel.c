@@ -52,6 +52,12 @@ h2ws_channel_get_state(const h2ws_channel *channel)
     return channel->state;
 }
 
+void *
+h2ws_channel_carrier(const h2ws_channel *channel)
+{
+    return channel->trunk ? channel->trunk->conn->env.user : NULL;
+}
+
 /* ---- Opening ---- */
 
 int

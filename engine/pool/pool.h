@@ -31,7 +31,7 @@ typedef struct {
     uint32_t streams, timeout;
     uint32_t backend_streams; /* what its latest trunk allowed; 0 until one has worked */
     uint64_t alone_until;
-    bool tls;
+    bool tls, sees_alpn;
     size_t key_size;
     char key[];
 } hw_route;

@@ -101,6 +101,7 @@ hw_route_get(h2ws_pool *pool, const h2ws_backend *backend)
                             .streams = backend->streams,
                             .timeout = backend->timeout,
                             .tls = backend->tls,
+                            .sees_alpn = backend->sees_alpn,
                             .key_size = backend->key.size};
         memcpy(route->key, backend->key.data, route->key_size);
         hw_list_init(&route->link);

@@ -156,7 +156,7 @@ h2ws_pool_no_http2(h2ws_conn *conn)
 static bool
 is_a_probe(const hw_trunk *trunk)
 {
-    return !trunk->route->tls && !trunk->route->backend_streams;
+    return !trunk->route->sees_alpn && !trunk->route->backend_streams;
 }
 
 static void

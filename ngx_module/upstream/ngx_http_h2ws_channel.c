@@ -215,7 +215,8 @@ ngx_http_h2ws_open_channel(ngx_http_request_t *r, ngx_uint_t streams)
     backend = (h2ws_backend){.key = {(char *)ch->target.key, sizeof(ch->target.key)},
                              .streams = streams,
                              .timeout = ngx_min(u->conf->connect_timeout, INT32_MAX),
-                             .tls = ch->target.tls};
+                             .tls = ch->target.tls,
+                             .sees_alpn = ch->target.tls};
 
     /* An earlier try has moved `pos`. */
     if (h2ws_pool_open(ngx_http_h2ws_pool, &backend,
