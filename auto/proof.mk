@@ -3,7 +3,8 @@ SIM = $(BUILD)/sim
 FUZZ = $(BUILD)/fuzz
 SEEDS ?= 1 6000
 TUNNEL_SEEDS ?= 1 10000
-SIM_PROGRAMS = $(SIM)/simulate $(SIM)/tunnels $(SIM)/relays $(SIM)/upgrades
+POOL_SEEDS ?= 1 2000
+SIM_PROGRAMS = $(SIM)/simulate $(SIM)/tunnels $(SIM)/relays $(SIM)/upgrades $(SIM)/pools
 FUZZ_TARGETS = server client hpack websocket relay upgrade
 FUZZ_SECONDS ?= 1200
 
@@ -22,6 +23,7 @@ PROPERTY_OBJECTS = $(sort $(TUNNEL_OBJECTS) $(call sim_objects,seeds speaker tun
 RELAY_PROPERTY_OBJECTS = $(sort $(RELAY_OBJECTS) $(call sim_objects,seeds speaker relay_property))
 UPGRADE_PROPERTY_OBJECTS = $(sort $(UPGRADE_OBJECTS) $(TUNNEL_OBJECTS) \
     $(call sim_objects,seeds speaker twins upgrade_property))
+POOL_OBJECTS = $(call sim_objects,seeds wire observer pool_host pool_backend pool_property)
 SIM_ENGINE = $(ENGINE_SOURCES:%.c=$(SIM)/%.o)
 FUZZ_ENGINE = $(ENGINE_SOURCES:%.c=$(FUZZ)/%.o)
 
@@ -37,6 +39,7 @@ $(SIM)/simulate: $(SIM_OBJECTS)
 $(SIM)/tunnels: $(PROPERTY_OBJECTS)
 $(SIM)/relays: $(RELAY_PROPERTY_OBJECTS)
 $(SIM)/upgrades: $(UPGRADE_PROPERTY_OBJECTS)
+$(SIM)/pools: $(POOL_OBJECTS)
 $(SIM_PROGRAMS): $(SIM_ENGINE)
 	clang $(PROOF_FLAGS) -o $@ $^ $(PROOF_LIBS)
 
@@ -46,13 +49,14 @@ test-sim: $(SIM_PROGRAMS) ## run the simulation and the WebSocket property tests
 	$(SIM)/tunnels $(TUNNEL_SEEDS)
 	$(SIM)/relays $(TUNNEL_SEEDS)
 	$(SIM)/upgrades $(TUNNEL_SEEDS)
+	$(SIM)/pools $(POOL_SEEDS)
 
 mutants: test-sim ## break each stream rule in a copy of the engine, and see the simulation fail
 	/usr/bin/python3 tests/sim/mutants.py --folder $(BUILD)/mutants --seeds $(SEEDS) \
 	    --compile 'clang $(PROOF_FLAGS) -w' --libraries='$(PROOF_LIBS)' --only='$(ONLY)' \
 	    --simulation $(SIM_OBJECTS) $(SIM_ENGINE) --tunnels $(PROPERTY_OBJECTS) $(SIM_ENGINE) \
 	    --relays $(RELAY_PROPERTY_OBJECTS) $(SIM_ENGINE) \
-	    --upgrades $(UPGRADE_PROPERTY_OBJECTS) $(SIM_ENGINE)
+	    --upgrades $(UPGRADE_PROPERTY_OBJECTS) $(SIM_ENGINE) --pools $(POOL_OBJECTS) $(SIM_ENGINE)
 
 $(FUZZ)/server $(FUZZ)/client: tests/fuzz/connection.c $(call sim_objects,wire)
 $(FUZZ)/server: ROLE = -DROLE=H2WS_SERVER

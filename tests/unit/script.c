@@ -121,6 +121,28 @@ or_nothing(const sheet *list)
     return list->size > 0 ? (const char *)list->data : NOTHING;
 }
 
+static void
+drop_codecs(void)
+{
+    if (script.encoder) {
+        nghttp2_hd_deflate_del(script.encoder);
+        nghttp2_hd_inflate_del(script.decoder);
+    }
+}
+
+void
+script_attach(h2ws_conn *conn)
+{
+    drop_codecs();
+    assert_int_equal(nghttp2_hd_deflate_new(&script.encoder, 4096), 0);
+    assert_int_equal(nghttp2_hd_inflate_new(&script.decoder), 0);
+    preface_due = our_role == H2WS_CLIENT;
+    script.conn = conn;
+    if (!conn) {
+        mismatch("there is no connection");
+    }
+}
+
 void
 script_start(h2ws_role role)
 {
@@ -135,15 +157,9 @@ script_start(h2ws_role role)
         .now = 1000000,
         .piece = LARGEST_PULL,
         .gap_limit = SIZE_MAX};
-    assert_int_equal(nghttp2_hd_deflate_new(&script.encoder, 4096), 0);
-    assert_int_equal(nghttp2_hd_inflate_new(&script.decoder), 0);
     our_role = role;
-    preface_due = role == H2WS_CLIENT;
     random_state = 1;
-    script.conn = h2ws_conn_new(role, &script.system, &script);
-    if (!script.conn) {
-        mismatch("there is no connection");
-    }
+    script_attach(h2ws_conn_new(role, &script.system, &script));
 }
 
 void
@@ -473,7 +489,7 @@ script_serves(uint32_t id)
 void
 script_recover(void)
 {
-    if (script.conn) {
+    if (script.conn && !script.leave) {
         pull_events();
         output();
         h2ws_conn_lost(script.conn);
@@ -492,7 +508,9 @@ script_finish(void)
             script_release(records[i].id);
         }
     }
-    if (script.conn) {
+    if (script.leave) {
+        script.leave();
+    } else if (script.conn) {
         h2ws_conn_free(script.conn);
     }
     h2ws_upgrade_free(script.upgrade);
@@ -515,10 +533,7 @@ script_finish(void)
 void
 script_abandon(void)
 {
-    if (script.encoder) {
-        nghttp2_hd_deflate_del(script.encoder);
-        nghttp2_hd_inflate_del(script.decoder);
-    }
+    drop_codecs();
     script = (struct script){0};
     memset(records, 0, sizeof(records));
     sheet_clear(&log_lines);

@@ -32,6 +32,7 @@ extern struct script {
     h2ws_upgrade *upgrade; /* of a test that makes one; it is freed with the connection */
     h2ws_seat *seat;       /* the same, */
     h2ws_page *page;       /* and the same */
+    void (*leave)(void);   /* of a test whose streams a pool holds: it frees all that, `conn` too */
     h2ws_system system;
     h2ws_metrics metrics;
     uint64_t now;
@@ -49,6 +50,9 @@ extern struct script {
 void script_start(h2ws_role role);
 #define start(role) HERE(script_start(role))
 #define set(option, value) equal(h2ws_conn_set(script.conn, option, value), H2WS_OK)
+
+/* From now on the script is the peer of this new connection, in the same role. */
+void script_attach(h2ws_conn *conn);
 
 /* Exchanges the prefaces and their acknowledgements, with these settings from the peer. */
 void script_greet(const char *settings);
