@@ -37,4 +37,4 @@ test-h2spec: nginx apache ## run the h2spec program that H2SPEC names against bo
 
 soak: nginx apache ## load both hosts with mixed traffic, resets and reloads for SOAK_SECONDS
 	$(call hosts_modules,$(BUILD)) SOAK_SECONDS=$(SOAK_SECONDS) \
-		$(PYTEST) -n 4 -rP tests/hosts/test_soak.py
+		$(PYTEST) -n 4 -rP tests/hosts/test_soak.py tests/hosts/multiplex/test_two_tiers.py

@@ -5,7 +5,7 @@ SEEDS ?= 1 6000
 TUNNEL_SEEDS ?= 1 10000
 POOL_SEEDS ?= 1 2000
 SIM_PROGRAMS = $(SIM)/simulate $(SIM)/tunnels $(SIM)/relays $(SIM)/upgrades $(SIM)/pools
-FUZZ_TARGETS = server client hpack websocket relay upgrade
+FUZZ_TARGETS = server client hpack websocket relay upgrade pool
 FUZZ_SECONDS ?= 1200
 
 PROOF_FLAGS = -std=c11 -Iengine -DHW_ASSERTIONS -O1 -g $(WARNINGS) -fsanitize=address,undefined \
@@ -65,6 +65,7 @@ $(FUZZ)/hpack: tests/fuzz/hpack.c $(call sim_objects)
 $(FUZZ)/websocket: tests/fuzz/websocket.c $(TUNNEL_OBJECTS)
 $(FUZZ)/relay: tests/fuzz/relay.c $(RELAY_OBJECTS)
 $(FUZZ)/upgrade: tests/fuzz/upgrade.c $(UPGRADE_OBJECTS)
+$(FUZZ)/pool: tests/fuzz/pool.c $(call sim_objects)
 $(FUZZ_TARGETS:%=$(FUZZ)/%): $(FUZZ_ENGINE) $(PROOF_HEADERS)
 	clang $(PROOF_FLAGS) -fsanitize=fuzzer $(ROLE) -o $@ $(filter-out %.h,$^) $(PROOF_LIBS)
 

@@ -204,10 +204,25 @@ def client_seeds() -> list[bytes]:
     ], post + response("200", END_HEADERS))
 
 
+def pool_seeds() -> list[bytes]:
+    read, write, shut, free, wait, lose = (bytes([number]) for number in range(2, 8))
+    request = string(b"GET /a HTTP/1.1\r\nHost: a\r\nUpgrade: websocket\r\nConnection: upgrade\r\n"
+                     b"Sec-WebSocket-Key: " + b"A" * 22 + b"==\r\nCookie: a=1\r\n\r\n")
+    opening = b"\0" + request + frame(SETTINGS, 0, 0, u16(8) + u32(1)) + b"\10" + request
+    talk = read + u16(9) + frame(DATA, 0, 1, b"hello") + read + u16(9) + (write + u16(60000)) * 2
+    events = [shut, free, lose, wait + u16(9000), frame(RST_STREAM, 0, 3, u32(7)),
+              frame(GOAWAY, 0, 0, u32(1) + u32(0)), frame(WINDOW_UPDATE, 0, 0, u32(999)),
+              frame(DATA, END_STREAM, 1), frame(PING, 1, 0, b"h2ws ask")]
+    return [opening + frame(HEADERS, END_HEADERS, 1, block([(":status", status), ("x-a", "b c")]))
+            + talk + event + wait + u16(6000) + read + u16(9)
+            for status in ("200", "403") for event in events]
+
+
 def main() -> None:
     for target, seeds in [("server", server_seeds()), ("client", client_seeds()),
                           ("hpack", hpack_seeds()), ("websocket", websocket_seeds()),
-                          ("relay", relay_seeds()), ("upgrade", upgrade_seeds())]:
+                          ("relay", relay_seeds()), ("upgrade", upgrade_seeds()),
+                          ("pool", pool_seeds())]:
         folder = Path(sys.argv[1], target)
         folder.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(seeds):

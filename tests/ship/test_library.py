@@ -18,6 +18,7 @@ STRICT = ["-Wall", "-Wextra", "-Werror"]
 CPLUSPLUS = """
 #include <h2ws_board.h>
 #include <h2ws_loop.h>
+#include <h2ws_pool.h>
 #include <h2ws_relay.h>
 #include <h2ws_upgrade.h>
 #include <iostream>
@@ -46,8 +47,8 @@ def test_install_writes_only_under_destdir_and_prefix(tmp_path):
     files = [path for path in tmp_path.rglob("*") if not path.is_dir()]
     assert sorted(str(path.relative_to(tmp_path / "opt/x")) for path in files) == [
         "bin/h2ws-cat", "include/h2ws.h", "include/h2ws_board.h", "include/h2ws_loop.h",
-        "include/h2ws_relay.h", "include/h2ws_upgrade.h", "lib/apache2/modules/mod_h2ws.so",
-        "lib/libh2ws.a",
+        "include/h2ws_pool.h", "include/h2ws_relay.h", "include/h2ws_upgrade.h",
+        "lib/apache2/modules/mod_h2ws.so", "lib/libh2ws.a",
         "lib/libh2ws.so", "lib/libh2ws.so.0", f"lib/libh2ws.so.{VERSION}",
         "lib/nginx/modules/ngx_http_h2ws_module.so", "lib/pkgconfig/h2ws.pc",
         "share/man/man1/h2ws-cat.1"]

@@ -224,6 +224,36 @@ UPGRADE_RULES = {
     ],
 }
 
+POOL_RULES = {
+    "A socket is placed": [
+        Fault("keys are not told apart", "pool/route.c", "hw_link *bucket = bucket_of(pool, backend->key);",
+              "h2ws_backend same = *backend; same.key.size = 0; backend = &same; \\g<0>"),
+        Fault("the backend's limit is ignored", "pool/trunk.c",
+              "hw_min(route->streams, trunk->conn->settings.peer_max_streams)", "1000"),
+        Fault("nobody dials for one that left", "pool/channel.c",
+              "route->dials--; hw_route_serve(route);", "route->dials--;"),
+        Fault("a silent backend is awaited for ever", "pool/trunk.c", "hw_conn_give_up(c);", ""),
+        Fault("a processed request is repeated", "pool/channel.c",
+              "channel->route && is_safe_to_retry(channel)",
+              "channel->route && (is_safe_to_retry(channel) || 1) && hw_linked(&channel->link)"),
+    ],
+    "A shared socket ends": [
+        Fault("it is reset at once", "pool/channel.c", "+ END_TIME;", ";"),
+        Fault("its stream stays for ever", "pool/channel.c",
+              "hw_trunk_reset(channel->trunk, channel->stream, H2WS_CANCEL);", ""),
+        Fault("a freed one is notified", "pool/channel.c", "} else if (channel->end_by) {",
+              "\\g<0> channel->pool->calls->notify(channel->user);"),
+    ],
+    "A neighbour stalls": [
+        Fault("a throttled one is forgotten", "pool/health.c", "release_throttled(trunk);", ""),
+        Fault("the culprit stays", "pool/health.c", "hw_trunk_reset(trunk, culprit, H2WS_CANCEL); h->strikes++;",
+              ""),
+        Fault("credit is returned late", "pool/channel.c",
+              "channel->trunk && hw_linked(&channel->stream->flow.link)", "0"),
+        Fault("a backend that is gone is not found", "pool/health.c", "h->pinged_at = now;", ""),
+    ],
+}
+
 
 def first_failure(fault: Fault, objects: list[str], options: argparse.Namespace) -> str | None:
     pattern = r"\s+".join(map(re.escape, fault.passage.split()))
@@ -251,13 +281,15 @@ def main() -> None:
     parser.add_argument("--tunnels", nargs="+", required=True, metavar="OBJECT")
     parser.add_argument("--relays", nargs="+", required=True, metavar="OBJECT")
     parser.add_argument("--upgrades", nargs="+", required=True, metavar="OBJECT")
+    parser.add_argument("--pools", nargs="+", required=True, metavar="OBJECT")
     parser.add_argument("--only", default="", metavar="PATTERN")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
 
     outcomes = []
     for rules, objects in [(STREAM_RULES, options.simulation), (WEBSOCKET_RULES, options.tunnels),
-                           (RELAY_RULES, options.relays), (UPGRADE_RULES, options.upgrades)]:
+                           (RELAY_RULES, options.relays), (UPGRADE_RULES, options.upgrades),
+                           (POOL_RULES, options.pools)]:
         for rule, faults in rules.items():
             for fault in faults:
                 if re.search(options.only, f"{rule}: {fault.name}"):

@@ -7,34 +7,6 @@ struct pool_run run;
 
 /* ---- What the pool is given ---- */
 
-static void *
-allocate(void *user, size_t size)
-{
-    (void)user;
-    return run.box.system.allocate(&run.box, size);
-}
-
-static void
-release(void *user, void *memory, size_t size)
-{
-    (void)user;
-    run.box.system.release(&run.box, memory, size);
-}
-
-static uint64_t
-now(void *user)
-{
-    (void)user;
-    return run.box.now;
-}
-
-static void
-log_line(void *user, h2ws_log_level level, const char *line)
-{
-    (void)user;
-    run.box.system.log(&run.box, level, line);
-}
-
 static void
 notify(void *user)
 {
@@ -54,12 +26,10 @@ void
 host_start(void)
 {
     static const h2ws_pool_calls calls = {.notify = notify, .wake = wake};
-    static const h2ws_system system = {allocate, release,          now,  NULL,
-                                       log_line, &run.box.metrics, NULL, {NULL}};
 
     memset(&run, 0, sizeof run);
     machine_start(&run.box, "pool");
-    run.pool = h2ws_pool_new(&calls, &system);
+    run.pool = h2ws_pool_new(&calls, machine_only(&run.box));
 }
 
 /* ---- Connections ---- */

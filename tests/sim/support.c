@@ -127,10 +127,25 @@ read_number(const uint8_t *data, unsigned width)
     return value;
 }
 
+static machine *only;
+
+static machine *
+machine_of(void *user)
+{
+    return only ? only : user;
+}
+
+const h2ws_system *
+machine_only(machine *box)
+{
+    only = box;
+    return &box->system;
+}
+
 static void *
 allocate(void *user, size_t size)
 {
-    machine *box = user;
+    machine *box = machine_of(user);
 
     if (one_in(box->fail_odds)) {
         TRACE("%s: no memory for %zu bytes", box->name, size);
@@ -144,7 +159,7 @@ allocate(void *user, size_t size)
 static void
 release(void *user, void *memory, size_t size)
 {
-    machine *box = user;
+    machine *box = machine_of(user);
 
     CHECK(size <= box->memory, "%s: more memory released than allocated", box->name);
     box->memory -= size;
@@ -154,7 +169,7 @@ release(void *user, void *memory, size_t size)
 static uint64_t
 now(void *user)
 {
-    return ((machine *)user)->now;
+    return machine_of(user)->now;
 }
 
 static void
@@ -168,7 +183,7 @@ random_bytes(void *user, void *to, size_t size)
 static void
 log_line(void *user, h2ws_log_level level, const char *line)
 {
-    machine *box = user;
+    machine *box = machine_of(user);
 
     for (const char *at = line; *at; at++)
         CHECK(*at >= ' ' && *at <= '~', "%s: byte %d in a log line", box->name, *at);

@@ -56,6 +56,9 @@ typedef struct {
 
 void machine_start(machine *box, const char *name);
 
+/* Its system, which from now on serves it whatever `user` is. A pool has none to give. */
+const h2ws_system *machine_only(machine *box);
+
 /* Feeds a copy of exactly this size, so that AddressSanitizer sees a stray or a late read. */
 int feed_copy(h2ws_conn *conn, const uint8_t *data, size_t size);
 

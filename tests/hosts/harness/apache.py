@@ -93,6 +93,7 @@ class Apache(Host):
             ProxyTimeout {self.proxy_timeout}
             ProxyPass /app/ http://127.0.0.1:@backend@/app/
             ProxyPass /ws/ http://127.0.0.1:@backend@/ws/ upgrade=websocket
+            {f"H2WSMultiplex {self.multiplex}" if self.multiplex else ""}
             {self.config}
             <VirtualHost *:@port@>
                 ServerName localhost

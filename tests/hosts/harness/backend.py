@@ -240,16 +240,22 @@ class Backend:
         with contextlib.suppress(OSError):
             while True:
                 sock = self.listener.accept()[0]
-                threading.Thread(target=self._serve, args=[sock], daemon=True).start()
+                threading.Thread(target=self._greet, args=[sock], daemon=True).start()
 
-    def _serve(self, sock):
-        visit = None
-        try:
+    def _greet(self, sock):
+        with sock, contextlib.suppress(OSError):
             if self.port:
                 sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            if self.context:
-                sock = self.context.wrap_socket(sock, server_side=True)
+            self.speak(self.context.wrap_socket(sock, server_side=True) if self.context else sock)
+
+    def speak(self, sock):
+        self.serve(sock)
+
+    def serve(self, sock, stream=None):
+        visit = None
+        try:
             visit = Visit(sock)
+            visit.stream = stream
             self.visits.append(visit)
             segment = urlsplit(visit.target).path.rsplit("/", 1)[-1]
             self.routes.get(segment, self.otherwise)(visit)

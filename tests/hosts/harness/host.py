@@ -36,13 +36,15 @@ class Host:
     @cert:NAME@ and @port:NAME@ (a further free port, in `ports`) are filled in. `config` goes
     where an operator would put it: into the server block, or httpd's main configuration. The
     subclasses take further options, and `template` replaces the whole file. `preload` is a shared
-    object to preload, and `open_files` the limit on descriptors.
+    object to preload, and `open_files` the limit on descriptors. With `multiplex`, the
+    directive's argument, WebSockets share connections to the backend.
 
     Each subclass has patterns, such as BACKEND_REFUSED, for what it logs about one event.
     """
 
     def __init__(self, backend_port=1, config="", *, files=None, proxy_timeout=120, module=None,
-                 program=None, native=False, template=None, preload=None, open_files=None):
+                 program=None, native=False, template=None, preload=None, open_files=None,
+                 multiplex=None):
         prefix = f"H2WS_{self.name.upper()}"
         self.native = native or bool(os.environ.get("H2WS_NATIVE"))
         self.program = program or os.environ.get(prefix, self.PROGRAM)
@@ -50,6 +52,7 @@ class Host:
         self.module = self.module and Path(self.module).resolve()
         self.backend_port, self.config, self.proxy_timeout = backend_port, config, proxy_timeout
         self.template, self.preload, self.open_files = template, preload, open_files
+        self.multiplex = multiplex
         self.ports = collections.defaultdict(Port)
         self.port, self.plain = self.ports["tls"].number, self.ports["plain"].number
         self.process, self.clients, self.expected = None, [], []

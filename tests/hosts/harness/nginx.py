@@ -56,7 +56,8 @@ class Nginx(Host):
         if self.native:
             listen, switch = (listen, "http2 on;") if self.version >= (1, 25, 1) else \
                 (f"{listen} http2", "")
-        return f"""
+        upstream = f"server 127.0.0.1:@backend@; h2ws_multiplex {self.multiplex};"
+        text = f"""
             {" ".join(f"load_module {path};" for path in modules)}
             pid @dir@/pid;
             error_log @dir@/error.log {self.log_level};
@@ -95,8 +96,10 @@ class Nginx(Host):
                     {self.config}
                 }}
                 {self.http}
+                {f"upstream shared {{ {upstream} }}" if self.multiplex else ""}
             }}
         """
+        return text.replace("//127.0.0.1:@backend@", "//shared") if self.multiplex else text
 
     def reload(self):
         """The old workers still accept for a moment after the new ones have started."""
