@@ -11,8 +11,8 @@ from pathlib import Path
 
 import chart
 from harness.util import ROOT, raise_descriptor_limit
-from measures import echoes, idle, latency, requests, upload
-from servers import BUILD, SERVERS, Site
+from measures import echoes, idle, latency, requests, scale, upload
+from servers import BUILD, SERVERS, SHARING, Site
 
 ROUNDS = int(os.environ.get("ROUNDS", 5))
 HOSTS = {"nginx": "nginx + h2ws", "httpd": "httpd + h2ws"}
@@ -44,6 +44,7 @@ GROWTH = [
     ("idle socket", "KiB", idle),
 ]
 SHAPES = [(20, 20), (200, 20), (20, 200)]
+SCALE = ["to open one, µs", "64 B echo, µs", "idle socket, KiB", "descriptors"]
 
 
 def median(site, name, unit, measure, servers, rounds):
@@ -54,6 +55,16 @@ def median(site, name, unit, measure, servers, rounds):
                for server in servers}
     print(f"{name}, {unit}:", ", ".join(f"{s} {show(f)}" for s, f in figures.items()), flush=True)
     return figures
+
+
+def at_scale(site):
+    rows = []
+    for server in OURS:
+        for total in 10_000, 100_000:
+            turns = [scale(site, SHARING[server], total) for _ in range(min(ROUNDS, 3))]
+            rows.append([f"{server}, {total:,}", *(show(statistics.median(f)) for f in zip(*turns))])
+    print(text := table(["open sockets", *SCALE], rows), flush=True)
+    return text
 
 
 def show(figure):
@@ -99,7 +110,7 @@ def rewrite(page, sections):
     (ROOT / page).write_text(text)
 
 
-def publish(costs, delays, uploads, growth):
+def publish(costs, delays, uploads, growth, scaled):
     units = {name: unit for name, unit, *_ in COSTS}
     engine = subprocess.run(["make", "-s", "--no-print-directory", "-C", ROOT, "bench-engine"],
                             check=True, stdout=subprocess.PIPE, text=True).stdout
@@ -117,6 +128,7 @@ def publish(costs, delays, uploads, growth):
         "growth": table(["connections × streams", *(f"{c} × {s}" for c, s in SHAPES)],
                         ([f"{server}, {name}", *(show(shape[server]) for shape in shapes)]
                          for server in OURS for name, shapes in growth.items())),
+        "scale": scaled,
         "engine": engine.strip(),
     })
     labels = {name: f"{'Memory' if unit == 'KiB' else 'CPU'}: {name}"
@@ -147,11 +159,12 @@ def main(words):
                                              measure(c, s), OURS, min(ROUNDS, 3))
                                       for c, s in SHAPES]
                   for name, unit, measure in GROWTH if wanted("growth")}
+        scaled = wanted("scale") and at_scale(site)
     if not words:
-        publish(costs, delays, uploads, growth)
-    elif not (costs or delays or uploads or growth):
+        publish(costs, delays, uploads, growth, scaled)
+    elif not (costs or delays or uploads or growth or scaled):
         names = "; ".join(row[0] for row in COSTS + UPLOADS)
-        sys.exit(f"No such row. There are: {names}; latency; growth")
+        sys.exit(f"No such row. There are: {names}; latency; growth; scale")
 
 
 if __name__ == "__main__":

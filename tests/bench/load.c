@@ -1,9 +1,13 @@
 /*
- * load h1|h2 PORT CONNECTIONS EACH MESSAGES SIZE
+ * load h1|h2 PORT CONNECTIONS EACH SIZE
  *
- * Opens EACH WebSockets on each TLS connection; on HTTP/1.1 every socket has a connection. Prints
- * "open" and waits for a line, so that the idle server can be measured. Then each socket echoes
- * MESSAGES messages, one at a time, and it prints "done". It fails on any wrong byte.
+ * Opens EACH WebSockets on each TLS connection; on HTTP/1.1 every socket has a connection. Then it
+ * obeys lines of input. It prints a line when the sockets are open and after each command, and
+ * fails on any wrong byte.
+ *
+ *   echo N        each socket echoes N messages of SIZE bytes, one at a time
+ *   broadcast N   the backend sends N to all, one at a time; prints the p99 of delivery, in ms
+ *   close         each socket makes the closing handshake, and its connection is closed
  */
 #include <h2ws.h>
 
@@ -12,13 +16,16 @@
 #include <netinet/tcp.h>
 #include <openssl/rand.h>
 #include <openssl/ssl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "../codec/ws_frame.h"
 
-enum { MAX_SIZE = 32768, PATIENCE = 30000 };
+enum { MAX_SIZE = 32768, PATIENCE = 30000, OPENING_AT_ONCE = 32 };
 
 typedef struct {
     SSL *ssl;
@@ -26,7 +33,7 @@ typedef struct {
     const uint8_t *unsent;
     size_t unsent_size;
     size_t reply_offset; /* on HTTP/1.1 */
-    bool upgraded;
+    unsigned open;       /* sockets */
     uint8_t output[16384];
 } connection;
 
@@ -41,9 +48,24 @@ typedef struct {
     size_t size;
 } bytes;
 
-static bytes payload, masked_frame, reply_frame;
+static const uint8_t normal_closure[] = {1000 >> 8, 1000 & 255};
+
+static bytes payload, masked_frame, reply_frame; /* the frames are those on HTTP/1.1 */
+static h2ws_opcode opcode;
+static websocket *sockets;
+static unsigned total, step; /* sockets, and those of one connection */
 static unsigned opened, finished;
+static double *arrivals; /* during a broadcast */
 static int poller;
+
+static double
+milliseconds(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
+}
 
 /* A clock that stands still: no timer is wanted. */
 static uint64_t
@@ -62,15 +84,19 @@ random_bytes(void *user, void *bytes, size_t size)
 }
 
 static void
-make_frame(bytes *to, const uint8_t *key)
+choose_message(h2ws_opcode chosen)
 {
-    ws_frame frame = {.opcode = H2WS_BINARY,
+    bool closes = chosen == H2WS_CLOSE;
+    ws_frame frame = {.opcode = opcode = chosen,
                       .fin = true,
-                      .key = key,
-                      .payload = payload.data,
-                      .size = payload.size};
+                      .key = (const uint8_t *)"mask",
+                      .payload = closes ? normal_closure : payload.data,
+                      .size = closes ? sizeof(normal_closure) : payload.size};
 
-    to->size = ws_frame_write(to->data, frame);
+    masked_frame.size = ws_frame_write(masked_frame.data, frame);
+    frame.opcode = closes ? H2WS_CLOSE : H2WS_BINARY;
+    frame.key = NULL;
+    reply_frame.size = ws_frame_write(reply_frame.data, frame);
 }
 
 static void
@@ -106,12 +132,20 @@ flush(connection *c)
 static void
 send_next(websocket *w)
 {
-    if (!w->left--) {
+    if (!w->left) {
+        if (arrivals)
+            arrivals[finished] = milliseconds();
+        w->connection->open -= opcode == H2WS_CLOSE;
         finished++;
-    } else if (!w->stream) {
+        return;
+    }
+    w->left--;
+    if (!w->stream) {
         w->connection->unsent = masked_frame.data;
         w->connection->unsent_size = masked_frame.size;
-    } else if (h2ws_ws_send(w->stream, H2WS_BINARY, payload.data, payload.size, true)) {
+    } else if (opcode == H2WS_CLOSE
+                   ? h2ws_ws_close(w->stream, 1000, NULL)
+                   : h2ws_ws_send(w->stream, opcode, payload.data, payload.size, true)) {
         errx(1, "cannot send");
     }
 }
@@ -121,10 +155,10 @@ on_http1(websocket *w, const uint8_t *data, size_t size)
 {
     connection *c = w->connection;
 
-    if (!c->upgraded) {
+    if (!c->open) {
         if (size < 12 || memcmp(data, "HTTP/1.1 101", 12) || memcmp(data + size - 4, "\r\n\r\n", 4))
             errx(1, "not upgraded: %.*s", (int)size, data);
-        c->upgraded = true;
+        c->open++;
         opened++;
         return;
     }
@@ -139,18 +173,22 @@ on_http1(websocket *w, const uint8_t *data, size_t size)
 static void
 on_http2(const h2ws_event *event)
 {
+    websocket *w = event->user;
     h2ws_message message;
 
-    if (event->type == H2WS_EVENT_CLOSED)
+    if (event->type == H2WS_EVENT_CLOSED && opcode != H2WS_CLOSE)
         errx(1, "closed: %s", h2ws_cause_name(h2ws_stream_info(event->stream, H2WS_INFO_CAUSE)));
     if (event->type == H2WS_EVENT_HEAD && event->head->status != 200)
         errx(1, "status %d", event->head->status);
     opened += event->type == H2WS_EVENT_HEAD;
+    w->connection->open += event->type == H2WS_EVENT_HEAD;
 
     while (h2ws_ws_receive(event->stream, &message) == H2WS_OK) {
-        if (message.size != payload.size || memcmp(message.data, payload.data, payload.size))
+        if (opcode == H2WS_CLOSE ? message.close_code != 1000
+                                 : message.size != payload.size ||
+                                       memcmp(message.data, payload.data, payload.size))
             errx(1, "a wrong echo");
-        send_next(event->user);
+        send_next(w);
     }
 }
 
@@ -176,10 +214,15 @@ run_until(const unsigned *counter, unsigned goal)
                 else
                     on_http1(first, data, size);
             }
-            expect_blocked(c, size);
             while (c->conn && h2ws_conn_event(c->conn, &event))
                 on_http2(&event);
+            if (opcode != H2WS_CLOSE || c->open)
+                expect_blocked(c, size);
             flush(c);
+            if (opcode == H2WS_CLOSE && !c->open) {
+                SSL_shutdown(c->ssl);
+                close(SSL_get_fd(c->ssl));
+            }
         }
     }
 }
@@ -194,8 +237,9 @@ dial(websocket *first, SSL_CTX *context, unsigned port)
 
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     if (!c || connect(fd, (struct sockaddr *)&address, sizeof(address)) ||
-        !(c->ssl = SSL_new(context)) || !SSL_set_fd(c->ssl, fd) || SSL_connect(c->ssl) != 1)
+        !(c->ssl = SSL_new(context)) || !SSL_set_fd(c->ssl, fd))
         err(1, "cannot connect");
+    SSL_set_connect_state(c->ssl);
     BIO_socket_nbio(fd, 1);
     epoll_ctl(poller, EPOLL_CTL_ADD, fd,
               &(struct epoll_event){EPOLLIN | EPOLLOUT | EPOLLET, {first}});
@@ -213,7 +257,7 @@ request_http1(connection *c)
 }
 
 static void
-request_http2(connection *c, websocket *sockets, unsigned count)
+request_http2(connection *c, websocket *first)
 {
     static const h2ws_system system = {.now = now, .random = random_bytes};
     static const h2ws_field fields[] = {{{":scheme", 7}, {"https", 5}},
@@ -221,7 +265,7 @@ request_http2(connection *c, websocket *sockets, unsigned count)
                                         {{":path", 5}, {"/ws/", 4}}};
 
     c->conn = h2ws_conn_new(H2WS_CLIENT, &system, NULL);
-    for (websocket *w = sockets; w < sockets + count; w++) {
+    for (websocket *w = first; w < first + step; w++) {
         if (!c->conn || h2ws_ws_open(c->conn, fields, 3, &w->stream))
             errx(1, "cannot open");
         w->connection = c;
@@ -229,48 +273,87 @@ request_http2(connection *c, websocket *sockets, unsigned count)
     }
 }
 
-int
-main(int argc, char **argv)
+static void
+open_all(bool http2, unsigned port)
 {
-    if (argc != 7 || (payload.size = strtoul(argv[6], NULL, 10)) > MAX_SIZE)
-        errx(2, "usage: load h1|h2 PORT CONNECTIONS EACH MESSAGES SIZE");
-
-    bool http2 = !strcmp(argv[1], "h2");
     const char *alpn = http2 ? "\2h2" : "\10http/1.1";
-    unsigned each = strtoul(argv[4], NULL, 10), total = strtoul(argv[3], NULL, 10) * each;
-    unsigned step = http2 ? each : 1;
-    websocket *sockets = calloc(total, sizeof(*sockets));
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
 
-    if (!sockets || !context || (poller = epoll_create1(0)) < 0)
-        err(1, "cannot start");
     SSL_CTX_set_alpn_protos(context, (const uint8_t *)alpn, strlen(alpn));
     SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256");
-    RAND_bytes(payload.data, (int)payload.size);
-    make_frame(&masked_frame, (const uint8_t *)"mask");
-    make_frame(&reply_frame, NULL);
-
     for (unsigned i = 0; i < total; i += step) {
-        dial(&sockets[i], context, strtoul(argv[2], NULL, 10));
+        dial(&sockets[i], context, port);
         if (http2)
-            request_http2(sockets[i].connection, &sockets[i], each);
+            request_http2(sockets[i].connection, &sockets[i]);
         else
             request_http1(sockets[i].connection);
-        run_until(&opened, i + step);
+        flush(sockets[i].connection);
+        if (i + step > OPENING_AT_ONCE)
+            run_until(&opened, i + step - OPENING_AT_ONCE);
     }
-    puts("open");
-    if (fflush(stdout) || getchar() == EOF)
-        exit(1);
+    run_until(&opened, total);
+}
 
-    for (unsigned i = 0; i < total; i++) {
-        sockets[i].left = strtoul(argv[5], NULL, 10);
+/* The first `senders` sockets send `count` messages each. Returns when all have their last. */
+static void
+exchange(h2ws_opcode chosen, unsigned senders, unsigned count)
+{
+    choose_message(chosen);
+    finished = 0;
+    for (unsigned i = 0; i < senders; i++) {
+        sockets[i].left = count;
         send_next(&sockets[i]);
-        if ((i + 1) % step == 0)
+        if ((i + 1) % step == 0 || i + 1 == senders)
             flush(sockets[i].connection);
     }
     run_until(&finished, total);
+}
 
-    /* The sockets stay until the server has been measured again. */
-    puts("done");
-    exit(fflush(stdout) || getchar() == EOF);
+static double
+broadcast(unsigned count)
+{
+    double sum = 0;
+
+    if (!(arrivals = calloc(total, sizeof(*arrivals))))
+        err(1, "no memory");
+    for (unsigned i = 0; i < count; i++) {
+        double start = milliseconds();
+
+        exchange(H2WS_TEXT, 1, 1);
+        sum += arrivals[total * 99ULL / 100] - start;
+    }
+    free(arrivals);
+    arrivals = NULL;
+    return sum / count;
+}
+
+int
+main(int argc, char **argv)
+{
+    if (argc != 6 || (payload.size = strtoul(argv[5], NULL, 10)) > MAX_SIZE)
+        errx(2, "usage: load h1|h2 PORT CONNECTIONS EACH SIZE");
+
+    bool http2 = !strcmp(argv[1], "h2");
+    unsigned each = strtoul(argv[4], NULL, 10);
+    char line[40];
+
+    signal(SIGPIPE, SIG_IGN);
+    total = strtoul(argv[3], NULL, 10) * each;
+    step = http2 ? each : 1;
+    if (!(sockets = calloc(total, sizeof(*sockets))) || (poller = epoll_create1(0)) < 0)
+        err(1, "cannot start");
+    RAND_bytes(payload.data, (int)payload.size);
+    for (size_t i = 0; i < payload.size; i++)
+        payload.data[i] &= 127;
+    open_all(http2, strtoul(argv[2], NULL, 10));
+
+    for (double figure = 0; printf("%f\n", figure) && !fflush(stdout) && fgets(line, 40, stdin);) {
+        unsigned count = strtoul(line + strcspn(line, " "), NULL, 10);
+
+        if (line[0] == 'b')
+            figure = broadcast(count);
+        else
+            exchange(line[0] == 'e' ? H2WS_BINARY : H2WS_CLOSE, total, count ? count : 1);
+    }
+    return 0;
 }

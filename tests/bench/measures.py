@@ -1,4 +1,5 @@
 """Each measure starts a fresh server and returns one figure, or None where it does not apply."""
+import contextlib
 import statistics
 import subprocess
 import time
@@ -32,19 +33,42 @@ def requests(path, count, connections, streams):
     return measure
 
 
+@contextlib.contextmanager
+def opened(running, server, connections, each, size=64):
+    """Opens WebSockets, and yields a function that gives load.c a command and returns its figure."""
+    with started(BUILD / "bench/load", server.websocket, running.port, connections, each, size,
+                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as load:
+        def command(line):
+            load.stdin.write(f"{line}\n".encode())
+            return float(load.stdout.readline())
+
+        float(load.stdout.readline())
+        yield command
+
+
 def _sockets(site, server, connections, each, messages, size):
     total = connections * each
     with site.run(server, total) as running:
         h2load(running.port, "/origin/1k", 1)
         empty = running.kib()
-        with started(BUILD / "bench/load", server.websocket, running.port, connections, each,
-                     messages, size, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                     bufsize=0) as load:
-            assert load.stdout.readline() == b"open\n"
+        with opened(running, server, connections, each, size) as command:
             before = running.cpu()
-            load.stdin.write(b"\n")
-            assert load.stdout.readline() == b"done\n"
+            command(f"echo {messages}")
             return (running.cpu() - before) / (total * messages), (running.kib() - empty) / total
+
+
+def scale(site, server, total):
+    """With 100 sockets a connection: µs to open one, µs for an echo, KiB, and all descriptors."""
+    with site.run(server) as running:
+        h2load(running.port, "/origin/1k", 1)
+        empty, start = running.kib(), running.cpu()
+        with opened(running, server, total // 100, 100) as command:
+            opening = running.cpu() - start
+            command("echo 1")
+            kib, before = running.kib() - empty, running.cpu()
+            command(f"echo {1_000_000 // total}")
+            return (opening / total, (running.cpu() - before) / 1_000_000, kib / total,
+                    running.descriptors())
 
 
 def echoes(connections, each, messages, size):

@@ -11,7 +11,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from distance import body_sink
@@ -41,6 +41,7 @@ http {{
     ssl_certificate_key {pem};
     proxy_http_version 1.1;
     upstream origin {{ server 127.0.0.1:{origin}; keepalive 512; keepalive_requests 1000000000; }}
+    upstream echo {{ server 127.0.0.1:{echo}; {sharing} }}
     server {{
         listen 127.0.0.1:{port} {listen} backlog=4096;
         {switch}
@@ -52,7 +53,7 @@ http {{
             proxy_request_buffering off;
         }}
         location /ws/ {{
-            proxy_pass http://127.0.0.1:{echo};
+            proxy_pass http://echo;
             proxy_set_header Upgrade $http_upgrade;
             proxy_set_header Connection upgrade;
         }}
@@ -83,6 +84,7 @@ DocumentRoot {www}
 ProxyPass /origin/ http://127.0.0.1:{origin}/
 ProxyPass /sink/ http://127.0.0.1:{sink}/
 ProxyPass /ws/ http://127.0.0.1:{echo}/ upgrade=websocket
+{sharing}
 SSLEngine on
 SSLCertificateFile {pem}
 """
@@ -102,7 +104,7 @@ frontend site
     use_backend echo if {{ path_beg /ws/ }}
     default_backend origin
 backend echo
-    server echo 127.0.0.1:{echo}
+    server echo 127.0.0.1:{echo} {sharing}
 backend origin
     server origin 127.0.0.1:{origin}
 """
@@ -110,7 +112,7 @@ backend origin
 NGHTTPX = """
 frontend=127.0.0.1,{port}
 backend=127.0.0.1,{origin}
-backend=127.0.0.1,{echo};/ws/
+backend=127.0.0.1,{echo};/ws/{sharing}
 private-key-file={pem}
 certificate-file={pem}
 no-ocsp=yes
@@ -143,6 +145,7 @@ class Server:
     serves_files: bool = True
     websocket: str = "h2"  # the protocol that its WebSockets are measured on
     thread_per_socket: bool = False
+    sharing: str = ""  # what puts its WebSockets on HTTP/2 to the backend
 
     def version(self):
         said = subprocess.run([self.command.split()[0], self.version_flag], text=True,
@@ -174,6 +177,9 @@ SERVERS = {server.name: server for server in [
     Server("nghttpx", "/usr/sbin/nghttpx --conf={config}", "-v", NGHTTPX, serves_files=False),
     Server("h2o", "/usr/bin/h2o -c {config}", "-v", H2O, websocket="h1"),
 ]}
+SHARING = {name: replace(SERVERS[name], sharing=words) for name, words in [
+    ("nginx + h2ws", "h2ws_multiplex;"), ("httpd + h2ws", "H2WSMultiplex"),
+    ("HAProxy", "proto h2 ws h2"), ("nghttpx", ";proto=h2")]}
 
 
 @dataclass
@@ -193,6 +199,9 @@ class Running:
     def kib(self):
         return sum(int(re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
                    for pid in self.pids())
+
+    def descriptors(self):
+        return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in self.pids())
 
 
 @contextlib.contextmanager
@@ -230,7 +239,8 @@ class Site(contextlib.ExitStack):
         threads = 25 + sockets * server.thread_per_socket
         (folder / "config").write_text(server.template.format(
             dir=folder, www=self.dir, port=port.number, origin=self.origin, echo=self.echo.number,
-            sink=self.sink, pem=certificate("localhost"), threads=threads, spare=threads * 2))
+            sink=self.sink, pem=certificate("localhost"), threads=threads, spare=threads * 2,
+            sharing=server.sharing))
         command = server.command.format(dir=folder, config=folder / "config").split()
         with open(folder / "log", "a") as log, started(*command, stdout=log, stderr=log) as process:
             try:
