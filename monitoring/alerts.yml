@@ -60,6 +60,15 @@ groups:
         annotations:
           summary: WebSockets in {{ $labels.zone }} on {{ $labels.instance }} are closed for passing a limit.
 
+      - alert: WebSocketSharedConnectionsFail
+        expr: |
+          increase(h2ws_backend_connections_lost_total[15m])
+            + increase(h2ws_backend_stalls_total[15m]) >= 5
+        labels:
+          severity: warning
+        annotations:
+          summary: Shared connections from {{ $labels.instance }} to a backend stall, or are lost with their WebSockets.
+
       - alert: WebSocketOldWorkersStay
         expr: h2ws_old_workers > 0
         for: 6h

@@ -140,6 +140,27 @@ tests:
         alertname: WebSocketLimitsCloseSockets
         exp_alerts: []
 
+  - name: one shared connection may be lost
+    interval: 1m
+    input_series:
+      - series: 'h2ws_backend_connections_lost_total{instance="web"}'
+        values: 0x10 1x20 4x30
+      - series: 'h2ws_backend_stalls_total{instance="web"}'
+        values: 0x31 3x30
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: WebSocketSharedConnectionsFail
+        exp_alerts: []
+      - eval_time: 35m
+        alertname: WebSocketSharedConnectionsFail
+        exp_alerts:
+          - exp_labels: {instance: web, severity: warning}
+            exp_annotations:
+              summary: Shared connections from web to a backend stall, or are lost with their WebSockets.
+      - eval_time: 55m
+        alertname: WebSocketSharedConnectionsFail
+        exp_alerts: []
+
   - name: old workers may stay for some hours
     interval: 1m
     input_series:

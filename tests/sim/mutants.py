@@ -235,7 +235,7 @@ POOL_RULES = {
         Fault("a silent backend is awaited for ever", "pool/trunk.c", "hw_conn_give_up(c);", ""),
         Fault("a processed request is repeated", "pool/channel.c",
               "channel->route && is_safe_to_retry(channel)",
-              "channel->route && (is_safe_to_retry(channel) || 1) && hw_linked(&channel->link)"),
+              "channel->route && (is_safe_to_retry(channel) || 1)"),
     ],
     "A shared socket ends": [
         Fault("it is reset at once", "pool/channel.c", "+ END_TIME;", ";"),
