@@ -35,6 +35,8 @@ hw_text_is(h2ws_text a, h2ws_text b)
 }
 
 bool hw_text_is_any_case(h2ws_text a, h2ws_text b);
+#define HW_IS(text, word) hw_text_is_any_case(text, HW_TEXT(word))
+
 h2ws_text hw_text_trim(h2ws_text text);
 
 /* The first field of this name, in any letter case, or NULL. */

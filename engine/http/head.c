@@ -21,7 +21,7 @@ may_send(hw_head *head, const h2ws_field *f, unsigned keep)
     case HW_HOP_BY_HOP:
         return false;
     case HW_TE:
-        return keep & HW_KEEP_REQUEST && hw_text_is_any_case(f->value, HW_TEXT("trailers"));
+        return keep & HW_KEEP_REQUEST && HW_IS(f->value, "trailers");
     case HW_CONTENT_LENGTH:
         if (!(keep & HW_KEEP_LENGTH) || head->view.content_length >= 0) {
             return false;

@@ -53,7 +53,7 @@ static h2ws_text
 without_default_port(h2ws_text authority, h2ws_text scheme)
 {
     h2ws_text port =
-        hw_text_is_any_case(scheme, HW_TEXT("http")) ? HW_TEXT(":80") : HW_TEXT(":443");
+        HW_IS(scheme, "http") ? HW_TEXT(":80") : HW_TEXT(":443");
     if (authority.size > port.size &&
         hw_text_is((h2ws_text){authority.data + authority.size - port.size, port.size}, port)) {
         authority.size -= port.size;
@@ -153,7 +153,7 @@ check_regular(const h2ws_field *f, hw_section section, hw_head_facts *facts)
     case HW_HOP_BY_HOP:
         return "a connection-specific field";
     case HW_TE:
-        return hw_text_is_any_case(f->value, HW_TEXT("trailers")) ? NULL : "TE other than trailers";
+        return HW_IS(f->value, "trailers") ? NULL : "TE other than trailers";
     case HW_HOST:
         if (section == HW_RESPONSE) {
             return NULL;

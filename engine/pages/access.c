@@ -4,8 +4,6 @@
 
 #include "pages/control.h"
 
-#define IS(text, word) hw_text_is_any_case(text, HW_TEXT(word))
-
 static bool
 is_local(const h2ws_control *request)
 {
@@ -46,7 +44,7 @@ has_safe_name(const h2ws_control *request)
     }
     /* No browser can connect to a UNIX socket, or leave the name out. */
     return (peer && peer->sa_family == AF_UNIX && !request->remote) || !request->name.size ||
-           request->name_is_ours || IS(request->name, "localhost") ||
+           request->name_is_ours || HW_IS(request->name, "localhost") ||
            hw_client_parse(name, address);
 }
 
@@ -59,7 +57,7 @@ is_own_origin(const h2ws_control *request, h2ws_text origin)
         return false;
     }
     h2ws_text scheme = {origin.data, origin.size - host->value.size};
-    return (IS(scheme, "http://") || IS(scheme, "https://")) &&
+    return (HW_IS(scheme, "http://") || HW_IS(scheme, "https://")) &&
            !strncasecmp(origin.data + scheme.size, host->value.data, host->value.size);
 }
 
@@ -71,13 +69,13 @@ is_for_a_page(const h2ws_control *request)
     const h2ws_field *site = HW_FIELD(request, "sec-fetch-site");
 
     for (size_t i = 0; i < request->count; i++) {
-        if (IS(request->fields[i].name, "origin") &&
+        if (HW_IS(request->fields[i].name, "origin") &&
             !is_own_origin(request, request->fields[i].value)) {
             return true;
         }
     }
-    return use ? !IS(use->value, "document")
-               : site && !IS(site->value, "none") && !IS(site->value, "same-origin");
+    return use ? !HW_IS(use->value, "document")
+               : site && !HW_IS(site->value, "none") && !HW_IS(site->value, "same-origin");
 }
 
 const char *

@@ -14,8 +14,6 @@ enum { LARGEST_REQUEST = 8000, FIELD_OVERHEAD = 32 };
 
 enum { METHOD, PROTOCOL, SCHEME, AUTHORITY, PATH, PSEUDO_FIELDS };
 
-#define IS(text, word) hw_text_is_any_case(text, HW_TEXT(word))
-
 static bool
 is_within(h2ws_text text, char least, const char *but)
 {
@@ -57,24 +55,24 @@ read_field(h2ws_field field, hw_connect *connect, findings *found)
     h2ws_text name = field.name, value = field.value;
 
     found->odd |= !hw_is_token(name) || !is_within(value, ' ', "");
-    if (IS(name, "host")) {
+    if (HW_IS(name, "host")) {
         found->hosts++;
         found->odd |= !value.size || !is_within(value, '!', "@/?#\\\"<>^`{|}");
         connect->fields[AUTHORITY].value = value;
-    } else if (IS(name, "sec-websocket-key")) {
+    } else if (HW_IS(name, "sec-websocket-key")) {
         found->keys++;
         found->odd |= value.size != sizeof connect->key.text - 1;
         memcpy(connect->key.text, value.data, hw_min(value.size, sizeof connect->key.text - 1));
-    } else if (IS(name, "upgrade")) {
+    } else if (HW_IS(name, "upgrade")) {
         found->upgrades++;
         found->websocket |= h2ws_upgrade_is_websocket(value);
-        found->odd |= !IS(value, "websocket");
-    } else if (IS(name, "connection")) {
+        found->odd |= !HW_IS(value, "websocket");
+    } else if (HW_IS(name, "connection")) {
         found->connections++;
-        found->odd |= !IS(value, "upgrade") && !IS(value, "keep-alive, upgrade");
-    } else if (IS(name, "content-length")) {
+        found->odd |= !HW_IS(value, "upgrade") && !HW_IS(value, "keep-alive, upgrade");
+    } else if (HW_IS(name, "content-length")) {
         found->odd |= hw_parse_number(value) != 0;
-    } else if (IS(name, "transfer-encoding") || IS(name, "expect") || IS(name, "te") ||
+    } else if (HW_IS(name, "transfer-encoding") || HW_IS(name, "expect") || HW_IS(name, "te") ||
                connect->count == HW_MOST_FIELDS) {
         found->odd = true;
     } else {
@@ -173,7 +171,7 @@ hw_translate_response(const hw_env *env, const h2ws_head *head, const hw_ws_key 
 
     bool added = hw_buffer_append(env, text, start, (size_t)size);
     for (const h2ws_field *f = head->fields; added && f < head->fields + head->count; f++) {
-        if (!opens || !(IS(f->name, "content-length") || IS(f->name, "sec-websocket-accept"))) {
+        if (!opens || !(HW_IS(f->name, "content-length") || HW_IS(f->name, "sec-websocket-accept"))) {
             added = add_field(env, text, f->name, f->value);
         }
     }

@@ -51,7 +51,7 @@ ssize_t ngx_http_h2ws_channel_recv_chain(ngx_connection_t *c, ngx_chain_t *in, o
 ssize_t ngx_http_h2ws_channel_send(ngx_connection_t *c, u_char *buf, size_t size);
 ngx_chain_t *ngx_http_h2ws_channel_send_chain(ngx_connection_t *c, ngx_chain_t *in, off_t limit);
 
-/* For the connection to any backend: what it has yet to deliver, and the end of its output. */
+/* For a real connection or a fake: what it has yet to deliver, and the end of its output. */
 size_t ngx_http_h2ws_undelivered(ngx_connection_t *backend);
 ngx_int_t ngx_http_h2ws_shutdown_backend(ngx_connection_t *backend);
 

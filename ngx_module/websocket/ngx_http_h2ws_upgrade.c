@@ -226,11 +226,7 @@ ngx_http_h2ws_stop_turns(void *data)
 static size_t
 ngx_http_h2ws_queued(void *user)
 {
-    ngx_http_h2ws_socket_t *socket = user;
-    int queued = 0;
-
-    (void)ioctl(socket->connection->fd, TIOCOUTQ, &queued);
-    return (size_t)queued;
+    return ngx_http_h2ws_undelivered(((ngx_http_h2ws_socket_t *)user)->connection);
 }
 
 static void

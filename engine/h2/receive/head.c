@@ -98,7 +98,7 @@ hw_receive_request(h2ws_conn *c, hw_head *head, size_t block_size)
     hw_head_facts facts = {0};
     const char *fault = head ? check(c, head, HW_REQUEST, &facts) : NULL;
     h2ws_text protocol = facts.pseudo[HW_PROTOCOL];
-    bool websocket = !fault && hw_text_is_any_case(protocol, HW_TEXT("websocket"));
+    bool websocket = !fault && HW_IS(protocol, "websocket");
 
     h2ws_stream *s = hw_stream_new(c, false, websocket);
     if (!s) {
