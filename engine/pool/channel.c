@@ -180,7 +180,8 @@ on_response(h2ws_channel *channel, const h2ws_head *head)
     }
     leave_route(channel);
     channel->text = text;
-    if (head->status >= 300) {
+    hw_trunk_recognise(channel->trunk, head);
+    if (head->status >= 300 && !channel->trunk->brittle) {
         hw_outbox_end(s, NULL, 0);
     }
     hw_inbox_drop_heads(s);
@@ -197,6 +198,16 @@ is_safe_to_retry(const h2ws_channel *channel)
     bool stale = channel->after_idle && s->life.cause == H2WS_CAUSE_CONNECTION_LOST;
 
     return !s->in.heads && (s->life.cause == H2WS_CAUSE_REFUSED || !s->life.head_sent || stale);
+}
+
+/* With its connection, which the host has not ended because it is stopping. */
+static bool
+is_lost(const h2ws_stream *s)
+{
+    bool stopping = s->life.cause == H2WS_CAUSE_CONNECTION_ERROR && !s->life.error;
+
+    return s->conn->ending.dead && !stopping && !s->life.peer_ended &&
+           s->life.cause != H2WS_CAUSE_PEER_RESET;
 }
 
 static void
@@ -217,8 +228,7 @@ on_closed(h2ws_channel *channel)
         }
         return;
     }
-    trunk->lost +=
-        s->conn->ending.dead && !s->life.peer_ended && s->life.cause != H2WS_CAUSE_PEER_RESET;
+    trunk->lost += is_lost(s);
     hw_trunk_leave(channel);
     leave_route(channel);
 }
@@ -284,6 +294,9 @@ h2ws_channel_write(h2ws_channel *channel, const void *data, size_t size)
     if (!channel->answered || !trunk || !hw_stream_may_write(channel->stream)) {
         return channel->answered ? H2WS_CLOSED : H2WS_INVALID;
     }
+    if (trunk->brittle && channel->stream->life.peer_ended) {
+        return (ptrdiff_t)size;
+    }
     size_t share = (size_t)hw_min(size, hw_health_share(channel));
     ptrdiff_t taken = share || !size ? h2ws_stream_write(channel->stream, data, share) : H2WS_AGAIN;
 
@@ -309,7 +322,9 @@ h2ws_channel_shutdown(h2ws_channel *channel)
 {
     if (channel->trunk) {
         hw_unlink(&channel->link);
-        h2ws_stream_end(channel->stream, NULL, 0);
+        if (!channel->trunk->brittle) {
+            h2ws_stream_end(channel->stream, NULL, 0);
+        }
         hw_trunk_wake(channel->trunk);
     }
 }

@@ -55,11 +55,13 @@ typedef struct {
     hw_link roomy, idle;
     hw_link throttled; /* channels that wait for their share of the window */
     uint32_t channels; /* whose streams are open */
+    uint32_t joined;   /* ever */
     uint32_t lost;     /* channels that the connection's end has cut off */
     uint64_t ready_by; /* once it is connected */
     uint64_t idle_since, resets_paid_at;
     hw_health health;
     bool ready, retired, settled;
+    bool brittle; /* see hw_trunk_recognise() */
 } hw_trunk;
 
 struct h2ws_channel {
@@ -108,6 +110,13 @@ void hw_trunk_leave(h2ws_channel *channel);
 
 /* Brings its place in the lists up to date. Returns whether it takes a channel. */
 bool hw_trunk_sort(hw_trunk *trunk);
+
+/*
+ * Hypercorn drops a connection, and all its sockets, at DATA for a stream that it is done with, even
+ * an empty END_STREAM; and at its 1,000th stream. It takes resets well. So it gets no END_STREAM,
+ * nothing after its own, and fewer streams.
+ */
+void hw_trunk_recognise(hw_trunk *trunk, const h2ws_head *response);
 
 /* A reset, which backends allow only so many of. */
 void hw_trunk_reset(hw_trunk *trunk, h2ws_stream *s, h2ws_error error);

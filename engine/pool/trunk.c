@@ -7,6 +7,7 @@ enum {
     MOST_IDLE = 64,    /* in a pool: a key may have a part that clients choose */
     PROBE_TIME = 2000, /* for the SETTINGS of a backend that may know no HTTP/2 */
     STALE_AFTER = 1000,
+    BRITTLE_STREAMS = 500,
 
     /* So that readers which stall hold little. A backend is near, and needs no more. */
     LARGEST_WINDOW = 512 << 10,
@@ -99,6 +100,7 @@ hw_trunk_join(hw_trunk *trunk, h2ws_channel *channel)
     channel->after_idle = hw_linked(&trunk->idle) && trunk->idle_since + STALE_AFTER <= hw_now(env);
     channel->trunk = trunk;
     trunk->channels++;
+    trunk->retired |= ++trunk->joined >= BRITTLE_STREAMS && trunk->brittle;
     hw_count(env, HW_BACKEND_STREAMS_OPEN, 1);
     hw_count(env, HW_BACKEND_STREAMS_TOTAL, 1);
     hw_health_sent(trunk);
@@ -113,6 +115,14 @@ hw_trunk_leave(h2ws_channel *channel)
     hw_unlink(&channel->link);
     channel->trunk->channels--;
     channel->trunk = NULL;
+}
+
+void
+hw_trunk_recognise(hw_trunk *trunk, const h2ws_head *response)
+{
+    for (const h2ws_field *f = response->fields; f < response->fields + response->count; f++) {
+        trunk->brittle |= HW_IS(f->name, "server") && HW_IS(f->value, "hypercorn-h2");
+    }
 }
 
 /* One that is retired can have no more resets than it has streams. */

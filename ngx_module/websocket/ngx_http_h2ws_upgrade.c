@@ -350,7 +350,7 @@ ngx_http_h2ws_open_upgrade(ngx_http_request_t *r, const h2ws_rules *rules, ngx_f
     early->pos = early->last;
 
     /* After a deferred accept, nginx has not yet asked for read events. */
-    c->read->ready = 0;
+    c->read->ready &= c->read->active;
 
     if (ngx_handle_read_event(c->read, 0) != NGX_OK) {
         return NGX_ERROR;

@@ -2,6 +2,8 @@
 import random
 import time
 
+import pytest
+
 from harness import h2, ws
 from harness.backend import pattern
 from harness.fixtures import configure, places
@@ -46,6 +48,16 @@ def test_a_frame_flows_before_it_is_complete(open_sink):
     websocket.wait_for(lambda: websocket.received.rest.endswith(b"start"))
     until(lambda: visit.raw.endswith(b"start"))
     assert not websocket.over
+
+
+@pytest.mark.parametrize("tls", [True, False], ids=["tls", "plain"])
+def test_a_frame_that_comes_while_the_backend_decides_needs_no_other(host, backend, transport, tls):
+    websocket = host.begin_websocket(transport, "/ws/manual", tls)
+    visit = backend.visit("/ws/manual")
+    websocket.send_frame(ws.TEXT, b"early")
+    assert host.websocket(transport).echo()
+    visit.upgrade()
+    assert visit.wait_frames(1) == [(ws.TEXT, b"early")]
 
 
 @configure(nginx="h2ws_strict on;", apache="H2WSStrict on")

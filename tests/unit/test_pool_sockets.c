@@ -59,6 +59,51 @@ TEST(a_backend_that_never_ends_its_side_gets_a_reset_after_five_seconds)
     carries("RST_STREAM:1 CANCEL");
 }
 
+static void
+meet_hypercorn(void)
+{
+    sockets(1, "");
+    ask(1);
+    carried();
+    feed("HEADERS:3 [:status: 200][server: hypercorn-h2]");
+    carried();
+}
+
+TEST(hypercorn_gets_no_end_stream_and_nothing_after_its_own)
+{
+    meet_hypercorn();
+    equal(h2ws_channel_write(channel(0), "bye", 3), 3);
+    hang_up(0);
+    feed("DATA:3 END_STREAM");
+    carries("DATA:1 'bye'");
+    equal(h2ws_channel_write(channel(1), "late", 4), 4);
+    hang_up(1);
+    carries(NOTHING);
+    pass(5 * SECOND);
+    carries("RST_STREAM:1 CANCEL; RST_STREAM:3 CANCEL");
+}
+
+TEST_ONCE(a_connection_to_hypercorn_takes_500_sockets_in_all)
+{
+    meet_hypercorn();
+    for (unsigned n = 2; n < 500; n++) {
+        ask(2);
+        carried();
+        feed("RST_STREAM:%u CANCEL", 2 * n + 1);
+        hang_up(2);
+    }
+    ask(2);
+    state_is(2, DIAL);
+}
+
+TEST(a_host_that_stops_has_lost_no_connection)
+{
+    sockets(1, "");
+    h2ws_conn_abort(script.conn, H2WS_NO_ERROR);
+    lose_connection();
+    equal(backend_metric("connections_lost_total"), 0);
+}
+
 TEST_ONCE(a_connection_that_has_had_many_resets_takes_no_more_sockets)
 {
     sockets(53, "");

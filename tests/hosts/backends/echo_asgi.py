@@ -10,8 +10,12 @@ async def application(scope, receive, send):
     while True:
         event = await receive()
         if event["type"] == "websocket.connect":
-            await send({"type": "websocket.accept"})
-            if scope["path"].endswith("/deaf"):
+            route = scope["path"].rsplit("/", 1)[1]
+            if route != "refuse":
+                await send({"type": "websocket.accept"})
+            if route in ("refuse", "close"):
+                return await send({"type": "websocket.close", "code": 4001})
+            if route == "deaf":
                 await asyncio.Event().wait()
         elif event["type"] == "websocket.receive":
             await send({**event, "type": "websocket.send"})

@@ -71,13 +71,19 @@ def backend():
 
 
 @pytest.fixture
-def make_host(request, kind, backend):
+def folder_options():
+    """For each host of a folder's tests, if its conftest.py overrides this."""
+    return {}
+
+
+@pytest.fixture
+def make_host(request, kind, backend, folder_options):
     """Makes hosts that are not yet started, from the test's marks and arguments like theirs."""
     made = request.node.hosts = []
     marks = [mark.kwargs for mark in request.node.iter_markers("configure")][::-1]
 
     def make(**layer):
-        options = {"backend_port": backend.port, **_options(kind, [*marks, layer])}
+        options = {"backend_port": backend.port, **_options(kind, [folder_options, *marks, layer])}
         made.append(HOSTS[kind](**options))
         return made[-1]
 

@@ -80,6 +80,7 @@ class Nginx(Host):
                 ssl_certificate @cert:localhost@;
                 ssl_certificate_key @cert:localhost@;
                 root @dir@/www;
+                {f"upstream shared {{ {upstream} }}" if self.multiplex else ""}
                 server {{
                     listen 127.0.0.1:@port@ ssl {listen};
                     listen 127.0.0.1:@plain@ {listen};
@@ -96,7 +97,6 @@ class Nginx(Host):
                     {self.config}
                 }}
                 {self.http}
-                {f"upstream shared {{ {upstream} }}" if self.multiplex else ""}
             }}
         """
         return text.replace("//127.0.0.1:@backend@", "//shared") if self.multiplex else text

@@ -139,8 +139,11 @@ class Trunk:
             self.output += h2.goaway(self.last_id)
         self._do(job)
 
-    def close(self):
-        self._do(lambda: socket.socket.shutdown(self.sock, socket.SHUT_RDWR))
+    def close(self, last_words=b""):
+        def job():
+            self.sock.sendall(self.output + last_words)
+            socket.socket.shutdown(self.sock, socket.SHUT_RDWR)
+        self._do(job)
 
     def wait_gone(self):
         until(lambda: self.gone, "the end of a shared connection")

@@ -11,5 +11,5 @@ def backend():
 
 
 @pytest.fixture
-def make_host(make_host):
-    return lambda **layer: make_host(**{"multiplex": "on", **layer})
+def folder_options():
+    return {"multiplex": "on"}

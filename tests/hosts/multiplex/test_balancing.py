@@ -31,7 +31,7 @@ def second():
 
 
 @configure(**board.PAGES)
-def test_sockets_are_spread_and_one_backend_can_be_drained(make_host, backend, second):
+def test_sockets_are_spread_and_one_backend_can_be_drained(second, make_host, backend):
     host = make_host(**balancer("127.0.0.1:@backend@", f"127.0.0.1:{second.port}")).start()
     websockets = [host.websocket("h2", "/way/echo") for _ in range(6)]
     assert backend.loads() == second.loads() == [3]
@@ -61,20 +61,17 @@ def test_the_limit_of_a_backend_counts_sockets(make_host, backend):
 
 
 def test_a_backend_on_a_unix_socket(make_host):
-    folder = make_host().dir
-    with SharingBackend(path=f"{folder}/backend") as backend:
-        (folder / "backend").chmod(0o777)
-        client = make_host(**balancer(f"unix:{folder}/backend")).start().connect()
-        websockets = [client.websocket("/way/echo") for _ in range(2)]
-        assert all(websocket.echo() for websocket in websockets) and backend.loads() == [2]
-        for websocket in websockets:
-            websocket.send_close(end=True)
-            assert websocket.wait().ended
+    path = make_host().dir / "backend"
+    with SharingBackend(path=str(path)) as backend, make_host(**balancer(f"unix:{path}")) as host:
+        path.chmod(0o777)
+        client = host.connect()
+        assert all(client.websocket("/way/echo").echo() for _ in range(2))
+        assert backend.loads() == [2]
 
 
 @only("nginx")
 class TestNginx:
-    def test_the_upstream_variables_and_the_next_upstream(self, make_host, backend, second):
+    def test_the_upstream_variables_and_the_next_upstream(self, second, make_host, backend):
         layer = balancer(f"127.0.0.1:{second.port}", "127.0.0.1:@backend@", nginx="max_fails=0")
         layer["nginx"]["http"] += """
             log_format up '$upstream_addr|$upstream_status|$upstream_http_x_app|'

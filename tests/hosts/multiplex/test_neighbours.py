@@ -7,7 +7,7 @@ import pytest
 from harness import board, h2, ws
 from harness.backend import pattern
 from harness.fixtures import TRANSPORTS, configure
-from harness.util import at_once, settled, until
+from harness.util import IN_FLIGHT, at_once, settled, until
 
 pytestmark = configure(**board.PAGES)
 
@@ -54,7 +54,7 @@ def test_a_fault_on_one_stream_costs_that_handshake_alone(host, client, backend,
 @pytest.mark.parametrize("end, said", [
     (lambda trunk: trunk.close(), "was lost"),
     (lambda trunk: trunk.send(h2.window_update(0, 0)), "was ended with PROTOCOL_ERROR"),
-    (lambda trunk: (trunk.send(h2.goaway(99, h2.INTERNAL_ERROR)), trunk.close()),
+    (lambda trunk: trunk.close(h2.goaway(99, h2.INTERNAL_ERROR)),
      "was ended by the backend with INTERNAL_ERROR")], ids=["lost", "broken", "failed"])
 def test_a_connection_that_ends_takes_only_its_own_sockets(make_host, backend, end, said):
     host = make_host(multiplex=2).start()
@@ -88,14 +88,14 @@ def test_readers_that_stall_hold_up_nobody_and_take_little_memory(host, backend)
 
 
 def push(websocket):
-    return websocket.send(ws.frame(ws.BINARY, bytes(48 << 20), key=bytes(4)), stall=1)
+    return websocket.send(ws.frame(ws.BINARY, bytes(IN_FLIGHT), key=bytes(4)), stall=1)
 
 
 def test_an_application_that_stalls_holds_up_nobody_and_loses_nothing(host, backend, transport):
     neighbour, pusher = host.websocket(transport), host.websocket(transport, "/ws/deaf")
     before = host.memory()
     sent = push(pusher)
-    assert sent < 48 << 20 and neighbour.echo(os.urandom(300000))
+    assert sent < IN_FLIGHT and neighbour.echo(os.urandom(300000))
     host.assert_memory_within(before, 12 << 20)
     (visit := backend.visit("/ws/deaf")).listening.set()
     until(lambda: len(visit.raw) >= sent, "all that was sent")
@@ -108,7 +108,7 @@ class TestABackendThatReturnsCreditOnlyAsItReads:
 
     def test_one_stalled_application_leaves_credit_to_the_others(self, host, backend):
         neighbour, pusher = host.websocket("h2"), host.websocket("h2", "/ws/deaf")
-        assert push(pusher) < 48 << 20 and neighbour.echo(os.urandom(300000))
+        assert push(pusher) < IN_FLIGHT and neighbour.echo(os.urandom(300000))
         board.expect(host, dict(backend_stalls_total=0))
 
     def test_of_two_that_take_it_all_one_is_ended(self, host, backend):

@@ -11,7 +11,7 @@ from harness.backend import Backend
 from harness.fixtures import TRANSPORTS, configure
 from harness.nginx import Nginx
 from harness.programs import BACKENDS, Program
-from harness.util import Port, at_once
+from harness.util import IN_FLIGHT, Port, at_once
 
 pytestmark = configure(**board.PAGES)
 
@@ -25,7 +25,7 @@ defaults
     timeout client 120s
     timeout server 120s
 listen origin
-    bind 127.0.0.1:{port} proto h2
+    bind 127.0.0.1:{port}
     server application 127.0.0.1:{application}
 """
 NGHTTPX = """
@@ -55,16 +55,15 @@ def origin(name, application, folder):
         yield port.number
 
 
-@pytest.fixture(params=["nginx", "apache", "haproxy", "nghttpx", "node", "hypercorn"])
+@pytest.fixture
 def edge(request, make_host, tmp_path):
-    with Backend() as application, origin(request.param, application.port, tmp_path) as port:
-        host = make_host(backend_port=port).start()
-        host.origin = request.param
+    with Backend() as application, origin(request.param, application.port, tmp_path) as port, \
+            make_host(backend_port=port) as host:
         yield host
-        problems = host.finish()
-    assert not problems
 
 
+@pytest.mark.parametrize("edge", ["nginx", "apache", "haproxy", "nghttpx", "node", "hypercorn"],
+                         indirect=True)
 def test_sockets_share_and_come_and_go(edge):
     websockets = [edge.websocket(transport) for transport in TRANSPORTS * 2]
     assert all(at_once(lambda websocket: websocket.echo(os.urandom(300000)), websockets))
@@ -83,10 +82,43 @@ def test_sockets_share_and_come_and_go(edge):
                             backend_streams_open=4), among="backend_(?!connections_open)")
 
 
-def test_an_application_that_stalls(edge):
+def stall(edge):
+    """Returns a socket beside one that its application does not read."""
     neighbour, pusher = edge.websocket("h2"), edge.websocket("h2", "/ws/deaf")
-    message = ws.frame(ws.BINARY, bytes(60000))
-    assert pusher.send(message * 800, stall=1) < 800 * len(message)
+    flood = ws.frame(ws.BINARY, bytes(60000)) * (IN_FLIGHT // 60000)
+    assert pusher.send(flood, stall=1) < len(flood)
+    return neighbour
+
+
+@pytest.mark.parametrize("edge", ["nginx", "apache", "nghttpx", "node"], indirect=True)
+def test_an_application_that_stalls_holds_up_nobody(edge):
+    assert stall(edge).echo()
+
+
+@pytest.mark.parametrize("edge", ["haproxy", "hypercorn"], indirect=True)
+def test_a_backend_that_freezes_a_whole_connection_is_not_shared_for_a_while(edge):
+    neighbour = stall(edge)
+    neighbour.send_frame(ws.TEXT, b"anybody?")
+    assert neighbour.wait().ended and not neighbour.received.frames
+    edge.wait_log("backend lets one WebSocket hold up a whole connection")
+    edge.wait_log("shared connection was lost, and with it 2 WebSockets")
+    edge.expect_log("ending a WebSocket that the backend does not read")
+    assert edge.websocket("h2").echo()
+    board.expect(edge, dict(backend_fallbacks_total=1))
+
+
+@pytest.mark.parametrize("edge", ["hypercorn"], indirect=True)
+def test_hypercorn_outlives_refusals_and_its_applications_closes(edge):
+    client = edge.connect()
+    neighbour = client.websocket()
+    for _ in range(5):
+        assert client.extended_connect("/ws/refuse").wait().status == 403
+        websocket = client.websocket("/ws/close")
+        assert websocket.receive() == (ws.CLOSE, ws.code(4001))
+        client.idle(0.2)
+        websocket.send_close(4001, end=True)
+        assert neighbour.echo()
+    board.expect(edge, dict(backend_streams_open=1, backend_connections_total=1))
     assert neighbour.echo()
 
 

@@ -1,6 +1,7 @@
 """What a backend and a client see of a WebSocket that shares its connection to the backend."""
 import os
 
+import hpack
 import pytest
 
 from harness import board, h2, ws
@@ -86,11 +87,11 @@ def test_a_refusal_arrives_whole(client, backend, size, length):
 
 @configure(nginx="proxy_buffering off;")
 def test_a_refusal_that_is_cut_short_does_not_pass_for_whole(host, client, backend):
-    refused = client.extended_connect("/ws/manual")
-    visit = backend.visit("/ws/manual")
-    visit.send_head("403 No", then=b"half")
+    backend.answers.append(lambda id: h2.headers(id, hpack.Encoder().encode(
+        [(":status", "403")]), False) + h2.frame(h2.DATA, 0, id, b"half"))
+    refused = client.extended_connect()
     client.wait(lambda: refused.body)
-    visit.close(abort=True)
+    backend.trunks[0].send(h2.rst_stream(1))
     assert refused.wait().error == h2.INTERNAL_ERROR
     assert len(host.wait_log("cut its response short|was cut short")) == 1
 

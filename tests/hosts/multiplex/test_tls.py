@@ -70,7 +70,8 @@ def test_an_open_connection_lets_no_socket_skip_verification(host, backend):
 
 
 @ways(one=(None, "one.test"), two=(None, "two.test"), none=(None, None))
-def test_sockets_with_different_certificates_do_not_share(client, backend):
+def test_sockets_with_different_certificates_do_not_share(host, client, backend):
+    host.expect_log("AH02268: .* wanted client certificate but none are configured")
     backend.context.verify_mode = ssl.CERT_OPTIONAL
     for name in "one.test", "two.test":
         backend.context.load_verify_locations(certificate(name))
