@@ -52,8 +52,7 @@ is_path(h2ws_text text, h2ws_text method)
 static h2ws_text
 without_default_port(h2ws_text authority, h2ws_text scheme)
 {
-    h2ws_text port =
-        HW_IS(scheme, "http") ? HW_TEXT(":80") : HW_TEXT(":443");
+    h2ws_text port = HW_IS(scheme, "http") ? HW_TEXT(":80") : HW_TEXT(":443");
     if (authority.size > port.size &&
         hw_text_is((h2ws_text){authority.data + authority.size - port.size, port.size}, port)) {
         authority.size -= port.size;

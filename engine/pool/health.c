@@ -129,29 +129,42 @@ is_pushing(const h2ws_stream *s)
     return HW_CHANNEL_OF(s)->blocked || hw_unsent(s);
 }
 
-/* The stream whose bytes most likely lie unread, if another one waits for credit. */
+/* The stream whose bytes most likely lie unread, apart from `spared`. */
 static h2ws_stream *
-find_culprit(const hw_trunk *trunk)
+find_holder(const hw_trunk *trunk, const h2ws_stream *spared)
 {
     h2ws_stream *s, *worst = NULL;
     int64_t most = 0;
 
     HW_EACH_STREAM (trunk->conn, s) {
-        /* A stream that rests may only seem to hold credit, up to the half that is never returned.
-         */
+        /* One that rests may only seem to hold credit, up to the half that is never returned. */
         int64_t held = !s->id ? 0 : is_pushing(s) ? unreturned(s) : unreturned(s) / 2;
 
-        if (held > most) {
+        if (held > most && s != spared) {
             most = held;
             worst = s;
         }
     }
+    return worst;
+}
+
+/* A stream that lacks only the connection's credit, and has not used that up itself. */
+static h2ws_stream *
+find_victim(const hw_trunk *trunk)
+{
+    h2ws_stream *s, *holder = find_holder(trunk, NULL), *victim = NULL;
+
     HW_EACH_STREAM (trunk->conn, s) {
-        if (s != worst && hw_unsent(s) && s->flow.send_window > 0) {
-            return worst;
+        if (!hw_unsent(s) || s->flow.send_window <= 0) {
+            continue;
         }
+        if (s != holder) {
+            return s;
+        }
+        /* Streams that have closed may hold the rest. */
+        victim = trunk->health.strikes || unreturned(s) <= trunk->health.widest / 2 ? s : NULL;
     }
-    return NULL;
+    return victim;
 }
 
 /* Its sockets can only come back on others. So would the one that is at fault. */
@@ -167,9 +180,10 @@ static void
 expire_starvation(hw_trunk *trunk, uint64_t now)
 {
     hw_health *h = &trunk->health;
-    h2ws_stream *culprit = h->answered && !h->silent ? find_culprit(trunk) : NULL;
+    h2ws_stream *victim = h->answered && !h->silent ? find_victim(trunk) : NULL;
+    h2ws_stream *culprit = victim ? find_holder(trunk, victim) : NULL;
 
-    if (culprit && h->strikes == STRIKES) {
+    if (victim && (!culprit || h->strikes == STRIKES)) {
         give_up_jammed(trunk);
         return;
     }

@@ -112,9 +112,9 @@ void hw_trunk_leave(h2ws_channel *channel);
 bool hw_trunk_sort(hw_trunk *trunk);
 
 /*
- * Hypercorn drops a connection, and all its sockets, at DATA for a stream that it is done with, even
- * an empty END_STREAM; and at its 1,000th stream. It takes resets well. So it gets no END_STREAM,
- * nothing after its own, and fewer streams.
+ * Hypercorn drops a connection, and all its sockets, at DATA for a stream that it is done with,
+ * even an empty END_STREAM; and at its 1,000th stream. It takes resets well. So it gets no
+ * END_STREAM, nothing after its own, and fewer streams.
  */
 void hw_trunk_recognise(hw_trunk *trunk, const h2ws_head *response);
 

@@ -171,7 +171,8 @@ hw_translate_response(const hw_env *env, const h2ws_head *head, const hw_ws_key 
 
     bool added = hw_buffer_append(env, text, start, (size_t)size);
     for (const h2ws_field *f = head->fields; added && f < head->fields + head->count; f++) {
-        if (!opens || !(HW_IS(f->name, "content-length") || HW_IS(f->name, "sec-websocket-accept"))) {
+        if (!opens ||
+            !(HW_IS(f->name, "content-length") || HW_IS(f->name, "sec-websocket-accept"))) {
             added = add_field(env, text, f->name, f->value);
         }
     }

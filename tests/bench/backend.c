@@ -148,8 +148,8 @@ on_event(peer *p, const h2ws_event *event)
 static void
 take_turn(peer *p)
 {
-    for (h2ws_event event; h2ws_conn_event(p->conn, &event) ||
-                           (flush(p), h2ws_conn_event(p->conn, &event));)
+    for (h2ws_event event;
+         h2ws_conn_event(p->conn, &event) || (flush(p), h2ws_conn_event(p->conn, &event));)
         on_event(p, &event);
 }
 

@@ -184,9 +184,9 @@ on_http2(const h2ws_event *event)
     w->connection->open += event->type == H2WS_EVENT_HEAD;
 
     while (h2ws_ws_receive(event->stream, &message) == H2WS_OK) {
-        if (opcode == H2WS_CLOSE ? message.close_code != 1000
-                                 : message.size != payload.size ||
-                                       memcmp(message.data, payload.data, payload.size))
+        if (opcode == H2WS_CLOSE
+                ? message.close_code != 1000
+                : message.size != payload.size || memcmp(message.data, payload.data, payload.size))
             errx(1, "a wrong echo");
         send_next(w);
     }

@@ -1,4 +1,5 @@
-/* A backend of the pool's simulation. It checks each socket's bytes, and each reset that it gets. */
+/* A backend of the pool's simulation. It checks each socket's bytes, and each reset that it gets.
+ */
 #include <stdio.h>
 
 #include "pool.h"
@@ -74,10 +75,10 @@ on_request(trunk *t, const frame *f)
         open += other->trunk == t && is_open(other);
     CHECK(s->backend == t->backend, "socket %u has reached another backend", s->key);
     CHECK(open < MIN(t->backend->max_streams, t->backend->our_limit), "too many streams");
-    CHECK(!s->trunk || !s->trunk->conn || s->trunk->excused, "socket %u is processed twice",
-          s->key);
     if (t->going)
         return;
+    CHECK(!s->trunk || !s->trunk->conn || s->trunk->excused, "socket %u is processed twice",
+          s->key);
     t->last_id = f->id;
     if (one_in(run.refusal_odds)) {
         s->refused = true;
@@ -115,9 +116,14 @@ static void
 on_reset(user_socket *s)
 {
     bool overdue = s->freed_at && run.box.now >= s->freed_at + 5000;
+    const backend *b = s->backend;
 
-    CHECK(overdue || s->has_stalled || run.box.failures, "socket %u was reset for no fault",
-          s->key);
+    /* Such a backend's credit does not tell which socket has stalled. */
+    bool guess = may_be_jammed(s->trunk) &&
+                 (b->credit == NEVER_IF_UNREAD || b->window > b->connection_window);
+
+    CHECK(overdue || s->has_stalled || guess || run.box.failures,
+          "socket %u was reset for no fault", s->key);
     tally(overdue ? "resets after a socket's end" : "resets of open sockets");
     forget(s);
 }

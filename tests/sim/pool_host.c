@@ -141,10 +141,11 @@ host_open(backend *b)
                        .to_send = one_in(2) ? some_size(100000) : 0,
                        .notified = true};
 
-    int size = snprintf(request, sizeof request,
-                        "GET /%u HTTP/1.1\r\nHost: a\r\nUpgrade: websocket\r\nConnection: upgrade\r\n"
-                        "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n\r\n",
-                        s->key);
+    int size =
+        snprintf(request, sizeof request,
+                 "GET /%u HTTP/1.1\r\nHost: a\r\nUpgrade: websocket\r\nConnection: upgrade\r\n"
+                 "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n\r\n",
+                 s->key);
     TRACE("socket %u opens", s->key);
     h2ws_pool_open(run.pool, &target, (h2ws_text){request, (size_t)size}, s, &s->channel);
 }

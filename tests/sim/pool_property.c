@@ -119,6 +119,8 @@ some_backend(void)
     b.window = PICK(4000, DEFAULT_WINDOW, DEFAULT_WINDOW, 1 << 20);
     b.connection_window = PICK(DEFAULT_WINDOW, DEFAULT_WINDOW, 1 << 20);
     b.never_ends = one_in(4);
+    TRACE("backend: kind %d, credit %d, windows %u and %u", b.kind, b.credit, b.window,
+          b.connection_window);
     return b;
 }
 
@@ -140,7 +142,8 @@ probe(void)
     pass(10000);
     EACH_SOCKET (s) {
         if (should_work(s)) {
-            CHECK(s->received == s->wanted && s->read == s->to_send, "socket %u is held up", s->key);
+            CHECK(s->received == s->wanted && s->read == s->to_send, "socket %u is held up",
+                  s->key);
             tally("sockets that worked to the end");
         }
     }

@@ -9,9 +9,11 @@
 #include "script.h"
 
 /* The key and its Accept are the example of RFC 6455 section 1.3. */
-#define ASKS "Upgrade: websocket\r\nConnection: upgrade\r\nSec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n"
+#define ASKS                                                                                       \
+    "Upgrade: websocket\r\nConnection: upgrade\r\nSec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n"
 #define UPGRADE_WITH(fields) "GET / HTTP/1.1\r\nHost: a.test\r\n" ASKS fields "\r\n"
-#define CONNECT "[:method: CONNECT][:protocol: websocket][:scheme: http][:authority: a.test][:path: /]"
+#define CONNECT                                                                                    \
+    "[:method: CONNECT][:protocol: websocket][:scheme: http][:authority: a.test][:path: /]"
 #define SWITCHING                                                                                  \
     "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"            \
     "Sec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo=\r\n"
@@ -69,7 +71,7 @@ size_t push_bytes(unsigned n, size_t most);
 void pool_pass(uint64_t milliseconds);
 #define pass(milliseconds) HERE(pool_pass(milliseconds))
 
-void hang_up(unsigned n);  /* frees a channel */
+void hang_up(unsigned n);   /* frees a channel */
 void lose_connection(void); /* and frees it */
 
 #define backend_metric(name) metric("h2ws_backend_" name)

@@ -175,6 +175,19 @@ TEST(a_socket_whose_unread_bytes_starve_another_is_ended)
     equal(backend_metric("stalls_total"), 1);
 }
 
+TEST(a_connection_whose_credit_does_not_come_back_with_that_is_given_up)
+{
+    starve(2);
+    pass(2 * SECOND);
+    carries(ASK "; RST_STREAM:1 CANCEL");
+    feed(ANSWER);
+    pass(1499);
+    gives(1, "AGAIN");
+    pass(1);
+    gives(1, "CLOSED");
+    holds(strstr(pull_log(), "WARN backend lets one WebSocket hold up a whole connection"));
+}
+
 TEST(a_socket_that_starves_only_itself_is_left_to_the_hosts_timeout)
 {
     sockets(2, "INITIAL_WINDOW_SIZE=1000000");

@@ -33,12 +33,13 @@ TEST(no_field_of_one_user_is_compressed_against_another_users)
 
 TEST_ONCE(a_request_that_is_no_websocket_is_left_to_the_host)
 {
-    const char *rows[] = {"",
-                          "POST / HTTP/1.1\r\nHost: a\r\n" ASKS "\r\n",
-                          "GET / HTTP/1.0\r\nHost: a\r\n" ASKS "\r\n",
-                          "GET / HTTP/1.1\r\nHost: a\r\n\r\n",
-                          "GET / HTTP/1.1\r\nHost: a\r\nUpgrade: websocket\r\n\r\n",
-                          "GET / HTTP/1.1\r\nHost: a\r\nUpgrade: spdy\r\nConnection: upgrade\r\n\r\n"};
+    const char *rows[] = {
+        "",
+        "POST / HTTP/1.1\r\nHost: a\r\n" ASKS "\r\n",
+        "GET / HTTP/1.0\r\nHost: a\r\n" ASKS "\r\n",
+        "GET / HTTP/1.1\r\nHost: a\r\n\r\n",
+        "GET / HTTP/1.1\r\nHost: a\r\nUpgrade: websocket\r\n\r\n",
+        "GET / HTTP/1.1\r\nHost: a\r\nUpgrade: spdy\r\nConnection: upgrade\r\n\r\n"};
 
     pool();
     EACH (row, rows) {
