@@ -118,11 +118,12 @@ hw_board_take_seat(h2ws_board *board, uint32_t seat, int pid, uint32_t generatio
 }
 
 int32_t
-hw_board_claim(h2ws_board *board, hw_array array, uint64_t token)
+hw_board_claim(h2ws_board *board, hw_array array, uint64_t token, uint32_t first)
 {
     uint32_t count = board->limits.sockets / (array == HW_TALLIES ? 1 : HW_BLOCK);
 
-    for (uint32_t i = 0; i < count; i++) {
+    for (uint32_t step = 0; step < count; step++) {
+        uint32_t i = (first + step) % count;
         hw_token *owner =
             array == HW_TALLIES ? &HW_TALLY(board, i)->owner : HW_BLOCK_OWNER(board, i);
         uint64_t former = *owner;

@@ -120,8 +120,11 @@ hw_is_alive(const h2ws_board *board, uint64_t token)
 /* Returns its token. */
 uint64_t hw_board_take_seat(h2ws_board *board, uint32_t seat, int pid, uint32_t generation);
 
-/* The index of a tally or a block's owner that now holds `token`; or -1 if none is free. */
-int32_t hw_board_claim(h2ws_board *board, hw_array array, uint64_t token);
+/*
+ * The index of a tally or a block's owner that now holds `token`; or -1 if none is free. The search
+ * goes round from `first`.
+ */
+int32_t hw_board_claim(h2ws_board *board, hw_array array, uint64_t token, uint32_t first);
 
 /* What the living workers have. */
 typedef struct {

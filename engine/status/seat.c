@@ -27,6 +27,7 @@ struct h2ws_seat {
     hw_link blocks, shares;
     hw_link *next; /* the socket that the order in hand has come to, or NULL */
     unsigned looks_in_vain;
+    uint32_t next_block; /* it has found none free before this one */
 };
 
 h2ws_seat *
@@ -51,6 +52,7 @@ h2ws_seat_new(h2ws_board *board, uint32_t index, int pid, uint32_t generation,
 static void
 drop_block(h2ws_seat *seat, hw_block *block)
 {
+    seat->next_block = (uint32_t)hw_min(seat->next_block, block->index);
     *HW_BLOCK_OWNER(seat->board, block->index) = 0;
     hw_unlink(&block->link);
     hw_free(&seat->env, block, sizeof *block);
@@ -82,13 +84,15 @@ find_block(h2ws_seat *seat)
         return HW_OWNER(seat->blocks.next, hw_block, link);
     }
     hw_block *block = hw_allocate(&seat->env, sizeof *block);
-    int32_t index = block ? hw_board_claim(seat->board, HW_BLOCK_OWNERS, seat->token) : -1;
+    int32_t index =
+        block ? hw_board_claim(seat->board, HW_BLOCK_OWNERS, seat->token, seat->next_block) : -1;
 
     if (index < 0) {
         hw_free(&seat->env, block, sizeof *block);
         return NULL;
     }
     *block = (hw_block){.index = (uint32_t)index};
+    seat->next_block = block->index + 1;
     hw_list_init(&block->link);
     hw_list_put(&seat->blocks, &block->link);
     return block;
@@ -150,7 +154,7 @@ find_share(h2ws_seat *seat, unsigned zone)
     }
 
     /* Whoever vacated its last owner's seat has zeroed its counts. */
-    int32_t index = hw_board_claim(seat->board, HW_TALLIES, seat->token);
+    int32_t index = hw_board_claim(seat->board, HW_TALLIES, seat->token, 0);
     *share = (hw_zone_share){.tally = index < 0 ? &share->spare : HW_TALLY(seat->board, index)};
     share->tally->zone = zone;
     hw_list_init(&share->link);

@@ -62,7 +62,8 @@ def at_scale(site):
     for server in OURS:
         for total in 10_000, 100_000:
             turns = [scale(site, SHARING[server], total) for _ in range(min(ROUNDS, 3))]
-            rows.append([f"{server}, {total:,}", *(show(statistics.median(f)) for f in zip(*turns))])
+            medians = map(statistics.median, zip(*turns))
+            rows.append([f"{server}, {total:,}", *map(show, medians)])
     print(text := table(["open sockets", *SCALE], rows), flush=True)
     return text
 

@@ -35,7 +35,7 @@ def requests(path, count, connections, streams):
 
 @contextlib.contextmanager
 def opened(running, server, connections, each, size=64):
-    """Opens WebSockets, and yields a function that gives load.c a command and returns its figure."""
+    """Opens WebSockets, and yields a function from a command of load.c to its figure."""
     with started(BUILD / "bench/load", server.websocket, running.port, connections, each, size,
                  stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as load:
         def command(line):

@@ -226,7 +226,8 @@ UPGRADE_RULES = {
 
 POOL_RULES = {
     "A socket is placed": [
-        Fault("keys are not told apart", "pool/route.c", "hw_link *bucket = bucket_of(pool, backend->key);",
+        Fault("keys are not told apart", "pool/route.c",
+              "hw_link *bucket = bucket_of(pool, backend->key);",
               "h2ws_backend same = *backend; same.key.size = 0; backend = &same; \\g<0>"),
         Fault("the backend's limit is ignored", "pool/trunk.c",
               "hw_min(route->streams, trunk->conn->settings.peer_max_streams)", "1000"),
@@ -246,8 +247,8 @@ POOL_RULES = {
     ],
     "A neighbour stalls": [
         Fault("a throttled one is forgotten", "pool/health.c", "release_throttled(trunk);", ""),
-        Fault("the culprit stays", "pool/health.c", "hw_trunk_reset(trunk, culprit, H2WS_CANCEL); h->strikes++;",
-              ""),
+        Fault("the culprit stays", "pool/health.c",
+              "hw_trunk_reset(trunk, culprit, H2WS_CANCEL); h->strikes++;", ""),
         Fault("credit is returned late", "pool/channel.c",
               "channel->trunk && hw_linked(&channel->stream->flow.link)", "0"),
         Fault("a backend that is gone is not found", "pool/health.c", "h->pinged_at = now;", ""),

@@ -134,6 +134,13 @@ should_work(const user_socket *s)
 static void
 probe(void)
 {
+    /* What a backend sends needs no timer, and no write, to get its credit. */
+    EACH_SOCKET (s)
+        s->to_send += !s->ended && one_in(4) ? 70000 : 0;
+    pass(0);
+    EACH_SOCKET (s)
+        CHECK(!should_work(s) || s->read == s->to_send, "socket %u gets no more", s->key);
+
     EACH_SOCKET (s) {
         s->wanted += !s->shut;
         s->to_send += !s->ended;

@@ -1,7 +1,7 @@
 """The balancer still chooses and counts each socket."""
 import pytest
 
-from harness import board
+from harness import board, ws
 from harness.fixtures import configure, only
 from harness.sharing import SharingBackend
 
@@ -36,7 +36,7 @@ def test_sockets_are_spread_and_one_backend_can_be_drained(second, make_host, ba
     websockets = [host.websocket("h2", "/way/echo") for _ in range(6)]
     assert backend.loads() == second.loads() == [3]
     assert board.drain(host, f"backend=127.0.0.1:{second.port}") == 3
-    assert all(websocket.receive()[1] == (1012).to_bytes(2, "big") for websocket in websockets[1::2])
+    assert all(websocket.receive()[1] == ws.code(1012) for websocket in websockets[1::2])
     assert all(websocket.echo() for websocket in websockets[::2])
 
 

@@ -50,7 +50,8 @@ def test_sockets_of_both_transports_share_one_connection(host, client, backend):
     RequestHeader unset X-Secret"""))
 class TestTheProxysRules:
     def test_for_the_request_and_the_101(self, host, backend, transport):
-        offers = {"sec-websocket-protocol": "chat", "sec-websocket-extensions": "permessage-deflate"}
+        offers = {"sec-websocket-protocol": "chat",
+                  "sec-websocket-extensions": "permessage-deflate"}
         websocket = host.begin_websocket(transport, "/ruled/manual?a=%20",
                                          fields=[*offers.items(), ("x-secret", "1")])
         visit = backend.visit("/inside/manual?a=%20")
@@ -77,7 +78,8 @@ class TestTheProxysRules:
 def test_a_refusal_arrives_whole(client, backend, size, length):
     neighbour, refused = client.websocket(), client.extended_connect("/ws/manual")
     visit = backend.visit("/ws/manual")
-    visit.send_head("401 No", [("WWW-Authenticate", "Bearer"), *[("Content-Length", size)] * length],
+    visit.send_head("401 No",
+                    [("WWW-Authenticate", "Bearer"), *[("Content-Length", size)] * length],
                     pattern(size))
     visit.close()
     assert refused.wait().ended and (refused.status, refused.body) == (401, pattern(size))
