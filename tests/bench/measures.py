@@ -59,7 +59,7 @@ def _sockets(site, server, connections, each, messages, size):
 
 def scale(site, server, total):
     """With 100 sockets a connection: µs to open one, µs for an echo, KiB, and all descriptors."""
-    with site.run(server) as running:
+    with site.run(server, open_files=4096) as running:
         h2load(running.port, "/origin/1k", 1)
         empty, start = running.kib(), running.cpu()
         with opened(running, server, total // 100, 100) as command:

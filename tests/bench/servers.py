@@ -233,7 +233,7 @@ class Site(contextlib.ExitStack):
         return self
 
     @contextlib.contextmanager
-    def run(self, server, sockets=0):
+    def run(self, server, sockets=0, open_files=None):
         port, folder = Port(), Path(tempfile.mkdtemp(dir=self.dir))
         folder.chmod(0o755)
         threads = 25 + sockets * server.thread_per_socket
@@ -242,6 +242,7 @@ class Site(contextlib.ExitStack):
             sink=self.sink, pem=certificate("localhost"), threads=threads, spare=threads * 2,
             sharing=server.sharing))
         command = server.command.format(dir=folder, config=folder / "config").split()
+        command = ["prlimit", f"--nofile={open_files}", *command] if open_files else command
         with open(folder / "log", "a") as log, started(*command, stdout=log, stderr=log) as process:
             try:
                 until(lambda: listening(port.number), f"{server.name} to listen")
