@@ -82,7 +82,7 @@ pass_body(const h2a_attempt *attempt)
 
     r->sent_bodyct = 1;
     while ((outcome = h2a_call_wait(attempt->call, &bytes)) == H2A_CALL_BYTES) {
-        attempt->worker->s->read += (apr_off_t)bytes.size;
+        H2A_COUNT_BYTES(attempt, read, bytes.size);
         APR_BRIGADE_INSERT_TAIL(
             bb, apr_bucket_heap_create(bytes.data, bytes.size, NULL, bb->bucket_alloc));
         if (ap_fflush(r->output_filters, bb) != APR_SUCCESS || r->connection->aborted) {
@@ -114,7 +114,7 @@ h2a_answer_pass(const h2a_attempt *attempt, h2ws_text head)
     const char *type;
     int result;
 
-    attempt->worker->s->read += (apr_off_t)head.size;
+    H2A_COUNT_BYTES(attempt, read, head.size);
     apr_table_setn(r->notes, "proxy-status", apr_itoa(r->pool, status));
     read_fields(r, strchr(text, '\n'));
     add_via(attempt);

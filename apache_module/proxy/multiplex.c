@@ -155,7 +155,7 @@ open_call(h2a_attempt *attempt)
         apr_brigade_pflatten(bb, &text, &size, r->pool);
         attempt->call =
             h2a_call_open(r, &target, (h2ws_text){text, size}, H2A_MSEC(timeout_of(attempt)));
-        attempt->worker->s->transferred += (apr_off_t)size;
+        H2A_COUNT_BYTES(attempt, transferred, size);
     }
     apr_brigade_destroy(bb);
     give_back(attempt, backend, status != OK);

@@ -28,6 +28,10 @@ typedef struct {
     bool tls;
 } h2a_attempt;
 
+/* For lbmethod=bytraffic. All threads and children share the worker's record. */
+#define H2A_COUNT_BYTES(attempt, field, size)                                                      \
+    __atomic_fetch_add(&(attempt)->worker->s->field, (apr_off_t)(size), __ATOMIC_RELAXED)
+
 /* A scheme handler for a request that may upgrade. */
 int h2a_multiplex_serve(request_rec *r, proxy_worker *worker, proxy_server_conf *conf, char *url);
 void h2a_multiplex_hooks(void);

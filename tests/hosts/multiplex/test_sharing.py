@@ -7,13 +7,13 @@ import pytest
 from harness import board, h2, ws
 from harness.backend import Backend, pattern
 from harness.fixtures import TRANSPORTS, configure, only
-from harness.util import until
+from harness.util import settled, until
 
 
 @configure(**board.PAGES)
 def test_sockets_of_both_transports_share_one_connection(host, client, backend):
     assert client.websocket().echo()
-    before = host.descriptors()
+    before = settled(host.descriptors)
     websockets = [client.websocket() for _ in range(40)]
     assert host.descriptors() == before
     websockets += [host.websocket("http1") for _ in range(3)]
