@@ -3,7 +3,9 @@
 JOBS ?= 8
 SOAK_SECONDS ?= 600
 
-hosts_modules = H2WS_NGINX_MODULE=$(1)/ngx_http_h2ws_module.so H2WS_APACHE_MODULE=$(1)/mod_h2ws.so
+# The folder of both modules; or of nginx's, and then of Apache's.
+hosts_modules = H2WS_NGINX_MODULE=$(1)/ngx_http_h2ws_module.so \
+    H2WS_APACHE_MODULE=$(or $(2),$(1))/mod_h2ws.so
 PYTEST = /usr/bin/python3 -B -m pytest -q $(TESTS)
 
 .PHONY: test-hosts test-sanitize test-threads test-browser test-h2spec soak
@@ -19,7 +21,7 @@ test-sanitize: ## run test-hosts with both modules under ASan and UBSan
 test-threads: ## run the Apache half of test-hosts under ThreadSanitizer
 	$(MAKE) BUILD=$(BUILD)/hosts-tsan SANITIZE=thread CC=gcc CFLAGS='-O1 -g' apache
 	$(call hosts_modules,$(BUILD)/hosts-tsan) H2WS_PRELOAD=$$(gcc -print-file-name=libtsan.so) \
-		$(PYTEST) -n 4 -k apache tests/hosts
+		$(PYTEST) -n 4 -k 'apache and not nginx' tests/hosts
 
 $(BUILD)/node/node_modules: tests/browser/package.json
 	@mkdir -p $(@D)

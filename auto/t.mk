@@ -19,18 +19,18 @@ $(NGINX_126)/fetched:
 	touch $@
 
 # Debian 13's Lua and Nchan modules need its C library, so their tests stay with the first nginx.
-test-nginx-1.26: $(NGINX_126)/fetched ## run the nginx half of test-hosts on Debian 13's nginx
+test-nginx-1.26: apache $(NGINX_126)/fetched ## run the nginx half of test-hosts on Debian 13's nginx
 	$(MAKE) BUILD=$(NGINX_126) NGINX_SRC=$(NGINX_126)/usr/share/nginx/src nginx
-	H2WS_NGINX=$(NGINX_126)/usr/sbin/nginx $(call hosts_modules,$(NGINX_126)) $(PYTEST) -n $(JOBS) \
-		-k 'nginx and not scripting' tests/hosts
+	H2WS_NGINX=$(NGINX_126)/usr/sbin/nginx $(call hosts_modules,$(NGINX_126),$(BUILD)) \
+		$(PYTEST) -n $(JOBS) -k 'nginx and not scripting' tests/hosts
 
 $(OLDER_HTTPD)/fetched:
 	auto/fetch-debian $(@D) bookworm apache2-bin apache2-dev
 	touch $@
 
 # The differential test names the differences from the current mod_http2, not from this one.
-test-older-httpd: $(OLDER_HTTPD)/fetched ## run the Apache half of test-hosts without Debian's security updates
+test-older-httpd: nginx $(OLDER_HTTPD)/fetched ## run the Apache half of test-hosts without Debian's security updates
 	$(MAKE) BUILD=$(OLDER_HTTPD) apache \
 		APACHE_INCLUDES="$(OLDER_HTTPD)/usr/include/apache2 $$($(APXS) -q APR_INCLUDEDIR)"
-	H2WS_APACHE=$(abspath $(OLDER_HTTPD))/usr/sbin/apache2 $(call hosts_modules,$(OLDER_HTTPD)) \
+	H2WS_APACHE=$(abspath $(OLDER_HTTPD))/usr/sbin/apache2 $(call hosts_modules,$(BUILD),$(OLDER_HTTPD)) \
 		$(PYTEST) -n $(JOBS) -k 'apache and not differential' tests/hosts
