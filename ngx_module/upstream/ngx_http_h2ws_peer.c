@@ -55,22 +55,6 @@ ngx_http_h2ws_find_peer(ngx_peer_connection_t *pc)
     return cln->data;
 }
 
-/* One that "keepalive" had cached. A WebSocket would have used it up. */
-static void
-ngx_http_h2ws_close_cached(ngx_connection_t *c)
-{
-#if (NGX_HTTP_SSL)
-    if (c->ssl) {
-        c->ssl->no_wait_shutdown = 1;
-        c->ssl->no_send_shutdown = 1;
-        (void)ngx_ssl_shutdown(c);
-    }
-#endif
-
-    ngx_destroy_pool(c->pool);
-    ngx_close_connection(c);
-}
-
 static ngx_int_t
 ngx_http_h2ws_get_peer(ngx_peer_connection_t *pc, void *data)
 {
@@ -88,9 +72,10 @@ ngx_http_h2ws_get_peer(ngx_peer_connection_t *pc, void *data)
         return chosen;
     }
 
+    /* One that "keepalive" had cached. A WebSocket would have used it up. */
     if (cached && rc != NGX_ERROR) {
         pc->cached = 0;
-        ngx_http_h2ws_close_cached(cached);
+        ngx_http_h2ws_close_backend(cached);
     }
 
     return rc;

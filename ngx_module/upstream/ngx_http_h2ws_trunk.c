@@ -23,8 +23,8 @@ ngx_http_h2ws_wake_trunk(void *trunk)
     ngx_http_h2ws_wake(h2c);
 }
 
-static void
-ngx_http_h2ws_close_trunk(ngx_connection_t *c)
+void
+ngx_http_h2ws_close_backend(ngx_connection_t *c)
 {
     ngx_pool_t *pool = c->pool;
 
@@ -63,7 +63,7 @@ ngx_http_h2ws_abandon_trunk(ngx_connection_t *c)
     ngx_http_h2ws_trunk_t *trunk = c->data;
 
     h2ws_conn_free(trunk->connection.engine);
-    ngx_http_h2ws_close_trunk(c);
+    ngx_http_h2ws_close_backend(c);
 }
 
 static void
@@ -142,7 +142,7 @@ ngx_http_h2ws_create_trunk(ngx_http_h2ws_channel_t *ch, ngx_pool_t *pool)
         .role = H2WS_CLIENT,
         .driver = {.send = ngx_http_h2ws_write, .first_batch = NGX_HTTP_H2WS_MIN_BATCH},
         .asked_to_close = ngx_http_h2ws_trunk_asked_to_close,
-        .close = ngx_http_h2ws_close_trunk};
+        .close = ngx_http_h2ws_close_backend};
 
     ngx_http_core_loc_conf_t *clcf =
         ngx_http_get_module_loc_conf(ch->request, ngx_http_core_module);

@@ -59,6 +59,9 @@ ngx_int_t ngx_http_h2ws_shutdown_backend(ngx_connection_t *backend);
 ngx_int_t ngx_http_h2ws_dial(ngx_http_h2ws_channel_t *ch, h2ws_pool *pool);
 void ngx_http_h2ws_wake_trunk(void *trunk);
 
+/* Closes any real connection to a backend at once, and destroys its pool. */
+void ngx_http_h2ws_close_backend(ngx_connection_t *c);
+
 /* ngx_http_h2ws_target.c */
 ngx_int_t ngx_http_h2ws_find_target(ngx_http_request_t *r, ngx_http_h2ws_target_t *target);
 
