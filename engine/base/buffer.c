@@ -46,12 +46,3 @@ hw_buffer_consume(const hw_env *env, hw_buffer *b, size_t size)
         hw_buffer_clear(env, b);
     }
 }
-
-void
-hw_buffer_clear(const hw_env *env, hw_buffer *b)
-{
-    if (!b->borrowed) {
-        hw_free(env, b->data, b->capacity);
-    }
-    *b = (hw_buffer){0};
-}

@@ -12,7 +12,7 @@ typedef struct {
     bool borrowed; /* `data` is the caller's stack, used until it is outgrown */
 } hw_buffer;
 
-#define HW_BUFFER_ON(array) ((hw_buffer){(array), 0, 0, sizeof(array), true})
+#define HW_BUFFER_ON(array) ((hw_buffer){(uint8_t *)(array), 0, 0, sizeof(array), true})
 #define HW_LITERAL(literal)                                                                        \
     {                                                                                              \
         (literal), sizeof(literal) - 1                                                             \
@@ -49,8 +49,16 @@ hw_buffer_commit(hw_buffer *b, size_t size)
     b->end += (uint32_t)size;
 }
 
+static inline void
+hw_buffer_clear(const hw_env *env, hw_buffer *b)
+{
+    if (!b->borrowed) {
+        hw_free(env, b->data, b->capacity);
+    }
+    *b = (hw_buffer){0};
+}
+
 bool hw_buffer_append(const hw_env *env, hw_buffer *b, const void *data, size_t size);
 void hw_buffer_consume(const hw_env *env, hw_buffer *b, size_t size);
-void hw_buffer_clear(const hw_env *env, hw_buffer *b);
 
 #endif

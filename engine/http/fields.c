@@ -14,12 +14,6 @@ lower(char c)
 }
 
 static bool
-is_blank(char c)
-{
-    return c == ' ' || c == '\t';
-}
-
-static bool
 breaks_line(char c)
 {
     return c == '\0' || c == '\r' || c == '\n';
@@ -36,19 +30,6 @@ hw_text_is_any_case(h2ws_text a, h2ws_text b)
         i++;
     }
     return i == a.size;
-}
-
-h2ws_text
-hw_text_trim(h2ws_text text)
-{
-    while (text.size && is_blank(text.data[0])) {
-        text.data++;
-        text.size--;
-    }
-    while (text.size && is_blank(text.data[text.size - 1])) {
-        text.size--;
-    }
-    return text;
 }
 
 const h2ws_field *
@@ -73,6 +54,8 @@ hw_field_classify(h2ws_text name)
         return IS("host") ? HW_HOST : HW_ORDINARY;
     case 5:
         return IS(":path") ? HW_PATH : HW_ORDINARY;
+    case 6:
+        return IS("cookie") ? HW_COOKIE : HW_ORDINARY;
     case 7:
         return IS(":method")   ? HW_METHOD
                : IS(":scheme") ? HW_SCHEME
@@ -115,24 +98,40 @@ is_lower_token(h2ws_text name)
     return i && i == name.size;
 }
 
-/* Non-zero if one of these eight bytes is as low as CR. */
+/* ---- Eight bytes at a time. A test sets the top bit of a byte for which it holds. ---- */
+
+#define EACH(byte) (UINT64_MAX / 255 * (byte))
+
 static uint64_t
-low_bytes(const char *bytes)
+word_at(const char *bytes)
 {
-    const uint64_t ones = UINT64_MAX / 255;
     uint64_t word;
 
     memcpy(&word, bytes, sizeof word);
-    return (word - ones * ('\r' + 1)) & ~word & ones * 0x80;
+    return word;
+}
+
+/* Only whether the result is 0 can be relied on, since a byte that is below borrows. */
+static uint64_t
+any_below(uint64_t word, unsigned limit)
+{
+    return (word - EACH (limit)) & ~word & EACH (0x80);
+}
+
+/* For a word of ASCII. */
+static uint64_t
+in_range(uint64_t word, unsigned first, unsigned last)
+{
+    return (word + EACH (0x80 - first)) & ~(word + EACH (0x7f - last)) & EACH (0x80);
 }
 
 bool
 hw_has_line_break(h2ws_text text)
 {
-    uint64_t suspect = text.size < 8 || low_bytes(text.data + text.size - 8);
+    uint64_t suspect = text.size < 8 || any_below(word_at(text.data + text.size - 8), '\r' + 1);
 
     for (size_t i = 0; i + 8 < text.size; i += 8) {
-        suspect |= low_bytes(text.data + i);
+        suspect |= any_below(word_at(text.data + i), '\r' + 1);
     }
     for (size_t i = 0; suspect && i < text.size; i++) {
         if ((uint8_t)text.data[i] <= '\r' && breaks_line(text.data[i])) {
@@ -140,6 +139,45 @@ hw_has_line_break(h2ws_text text)
         }
     }
     return false;
+}
+
+bool
+hw_has_invisible(h2ws_text text)
+{
+    uint64_t found = 0;
+    size_t i = 0;
+
+    for (; i + 8 <= text.size; i += 8) {
+        uint64_t word = word_at(text.data + i);
+        found |= any_below(word, ' ' + 1) | any_below(word ^ EACH (0x7f), 1);
+    }
+    for (; i < text.size; i++) {
+        found |= (uint8_t)text.data[i] <= ' ' || text.data[i] == 0x7f;
+    }
+    return found;
+}
+
+/* Copies eight bytes in lower case. False unless they are letters and hyphens, as most are. */
+static bool
+copy_letters(char *to, const char *from)
+{
+    uint64_t word = word_at(from), lowered = word | EACH (0x20);
+
+    memcpy(to, &lowered, sizeof lowered);
+    return !(word & EACH (0x80)) &&
+           (in_range(lowered, 'a', 'z') | in_range(word, '-', '-')) == EACH (0x80);
+}
+
+/* ---- Whole names and values ---- */
+
+hw_field_kind
+hw_field_examine(const h2ws_field *f)
+{
+    hw_field_kind kind = hw_field_classify(f->name);
+    bool regular = (kind != HW_ORDINARY || is_lower_token(f->name)) &&
+                   hw_text_trim(f->value).size == f->value.size && !hw_has_line_break(f->value);
+
+    return regular ? kind : HW_IRREGULAR;
 }
 
 hw_name_form
@@ -165,7 +203,17 @@ hw_name_form_of(h2ws_text name)
 bool
 hw_copy_name(char *to, h2ws_text name)
 {
-    for (size_t i = 0; i < name.size; i++) {
+    size_t i = 0;
+
+    if (name.size >= 8 && copy_letters(to + name.size - 8, name.data + name.size - 8)) {
+        while (i + 8 < name.size && copy_letters(to + i, name.data + i)) {
+            i += 8;
+        }
+        if (i + 8 >= name.size) {
+            return true;
+        }
+    }
+    for (; i < name.size; i++) {
         to[i] = token[(uint8_t)name.data[i]];
         if (!to[i]) {
             return false;

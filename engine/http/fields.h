@@ -17,7 +17,9 @@ typedef enum {
     HW_TE,
     HW_HOST,
     HW_CONTENT_LENGTH,
-    HW_PRIORITY_FIELD
+    HW_PRIORITY_FIELD,
+    HW_COOKIE,
+    HW_IRREGULAR /* only from hw_field_examine() */
 } hw_field_kind;
 
 /* RFC 9218. */
@@ -37,13 +39,36 @@ hw_text_is(h2ws_text a, h2ws_text b)
 bool hw_text_is_any_case(h2ws_text a, h2ws_text b);
 #define HW_IS(text, word) hw_text_is_any_case(text, HW_TEXT(word))
 
-h2ws_text hw_text_trim(h2ws_text text);
+static inline bool
+hw_is_blank(char c)
+{
+    return c == ' ' || c == '\t';
+}
+
+static inline h2ws_text
+hw_text_trim(h2ws_text text)
+{
+    while (text.size && hw_is_blank(text.data[0])) {
+        text.data++;
+        text.size--;
+    }
+    while (text.size && hw_is_blank(text.data[text.size - 1])) {
+        text.size--;
+    }
+    return text;
+}
 
 /* The first field of this name, in any letter case, or NULL. */
 const h2ws_field *hw_fields_find(const h2ws_field *fields, size_t count, h2ws_text name);
 
 /* For a lower-case name. */
 hw_field_kind hw_field_classify(h2ws_text name);
+
+/*
+ * The same for a field that needs no other check of its syntax: its name is a pseudo-header's or a
+ * lower-case token, and its value has no CR, LF, NUL or outer white space. Else HW_IRREGULAR.
+ */
+hw_field_kind hw_field_examine(const h2ws_field *field);
 
 bool hw_is_token(h2ws_text text);
 
@@ -58,6 +83,9 @@ hw_name_form hw_name_form_of(h2ws_text name);
 
 /* CR, LF or NUL. */
 bool hw_has_line_break(h2ws_text text);
+
+/* A control character or a space. */
+bool hw_has_invisible(h2ws_text text);
 
 /* Copies a token in lower case; false if it is none. */
 bool hw_copy_name(char *to, h2ws_text name);

@@ -10,6 +10,7 @@ hw_head_new(const hw_env *env, size_t count, size_t text)
         head->view = (h2ws_head){none, none, none, none, head->fields, .content_length = -1};
         head->next = NULL;
         head->size = size;
+        head->kinds = NULL;
     }
     return head;
 }

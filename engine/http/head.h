@@ -9,6 +9,7 @@ typedef struct hw_head {
     h2ws_head view;
     struct hw_head *next;
     size_t size;
+    const uint8_t *kinds; /* hw_field_examine() of each field, where that is known already */
     h2ws_field fields[];
 } hw_head;
 

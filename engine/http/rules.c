@@ -40,10 +40,8 @@ is_authority(h2ws_text text, bool strict)
 static bool
 is_path(h2ws_text text, h2ws_text method)
 {
-    for (size_t i = 0; i < text.size; i++) {
-        if ((uint8_t)text.data[i] <= ' ' || text.data[i] == 0x7f) {
-            return false;
-        }
+    if (hw_has_invisible(text)) {
+        return false;
     }
     return (text.size && text.data[0] == '/') ||
            (hw_text_is(text, HW_TEXT("*")) && hw_text_is(method, HW_TEXT("OPTIONS")));
@@ -130,10 +128,8 @@ check_response(hw_head_facts *facts)
 }
 
 static const char *
-check_pseudo(const h2ws_field *f, hw_section section, hw_head_facts *facts)
+check_pseudo(const h2ws_field *f, hw_field_kind kind, hw_section section, hw_head_facts *facts)
 {
-    hw_field_kind kind = hw_field_classify(f->name);
-
     if (kind >= HW_PSEUDO_FIELDS || section != (kind == HW_STATUS ? HW_RESPONSE : HW_REQUEST)) {
         return "an unknown or misplaced pseudo-header";
     }
@@ -141,14 +137,15 @@ check_pseudo(const h2ws_field *f, hw_section section, hw_head_facts *facts)
         return "a repeated pseudo-header";
     }
     facts->pseudo[kind] = f->value;
+    facts->pseudo_count++;
     return NULL;
 }
 
 /* Returns the mistake that a field with a good name is, or NULL. */
 static const char *
-check_regular(const h2ws_field *f, hw_section section, hw_head_facts *facts)
+check_regular(const h2ws_field *f, hw_field_kind kind, hw_section section, hw_head_facts *facts)
 {
-    switch (hw_field_classify(f->name)) {
+    switch (kind) {
     case HW_HOP_BY_HOP:
         return "a connection-specific field";
     case HW_TE:
@@ -191,24 +188,52 @@ trim(h2ws_text *value)
     return true;
 }
 
-/* Returns the fault. A field that is no fault, yet may not be passed on, loses its name. */
+/* Returns the fault in a field that is irregular. One that is none may yet lose its name. */
 static const char *
-check_field(h2ws_field *f, hw_section section, bool strict, hw_head_facts *facts)
+check_syntax(h2ws_field *f, bool strict, hw_head_facts *facts)
 {
-    hw_name_form form = hw_name_form_of(f->name);
+    if (hw_has_line_break(f->value)) {
+        return "a field value with CR, LF or NUL";
+    }
+    if (f->name.data[0] == ':') {
+        return NULL;
+    }
 
+    hw_name_form form = hw_name_form_of(f->name);
     if (form == HW_NAME_ILLEGAL || (form != HW_NAME_TOKEN && strict)) {
         return "an invalid or upper-case field name";
     }
     if (trim(&f->value) && strict) {
         return "a field value with outer white space";
     }
+    note_mistake(facts, form == HW_NAME_MISTYPED ? "an invalid field name" : NULL);
+    f->name.size = form == HW_NAME_TOKEN ? f->name.size : 0;
+    return NULL;
+}
 
-    const char *mistake = form == HW_NAME_TOKEN      ? check_regular(f, section, facts)
-                          : form == HW_NAME_MISTYPED ? "an invalid field name"
-                                                     : NULL;
-    note_mistake(facts, mistake);
-    if (mistake || form == HW_NAME_ODD) {
+/* Returns the fault. A field that is no fault, yet may not be passed on, loses its name. */
+static const char *
+check_field(hw_head *head, size_t index, hw_section section, bool strict, hw_head_facts *facts)
+{
+    h2ws_field *f = &head->fields[index];
+    hw_field_kind kind = head->kinds ? head->kinds[index] : hw_field_examine(f);
+    const char *wrong;
+
+    if (kind == HW_ORDINARY) {
+        return NULL;
+    }
+    if (kind == HW_IRREGULAR) {
+        if ((wrong = check_syntax(f, strict, facts)) || !f->name.size) {
+            return wrong;
+        }
+        kind = hw_field_classify(f->name);
+    }
+    if (f->name.data[0] == ':') {
+        return index == facts->pseudo_count ? check_pseudo(f, kind, section, facts)
+                                            : "a pseudo-header after a regular field";
+    }
+    if ((wrong = check_regular(f, kind, section, facts))) {
+        note_mistake(facts, wrong);
         f->name.size = 0;
     }
     return NULL;
@@ -217,27 +242,20 @@ check_field(h2ws_field *f, hw_section section, bool strict, hw_head_facts *facts
 const char *
 hw_head_check(hw_head *head, hw_section section, bool strict, hw_head_facts *facts)
 {
-    bool leading = true;
     size_t kept = 0;
 
     *facts = (hw_head_facts){.content_length = -1};
     for (size_t i = 0; i < head->view.count; i++) {
-        h2ws_field *f = &head->fields[i];
-        bool pseudo = f->name.size && f->name.data[0] == ':';
-
-        leading = leading && pseudo;
-        const char *fault = hw_has_line_break(f->value) ? "a field value with CR, LF or NUL"
-                            : leading                   ? check_pseudo(f, section, facts)
-                            : pseudo                    ? "a pseudo-header after a regular field"
-                                                        : check_field(f, section, strict, facts);
+        const char *fault = check_field(head, i, section, strict, facts);
         if (fault) {
             return fault;
         }
-        if (f->name.size) {
-            head->fields[kept++] = *f;
+        if (head->fields[i].name.size) {
+            head->fields[kept++] = head->fields[i];
         }
     }
     head->view.count = kept;
+    head->kinds = NULL;
 
     const char *fault = section == HW_REQUEST    ? check_request(facts, strict)
                         : section == HW_RESPONSE ? check_response(facts)
@@ -257,9 +275,9 @@ hw_head_present(hw_head *head, const hw_head_facts *facts)
     h2ws_head *view = &head->view;
     size_t kept = 0;
 
-    for (size_t i = 0; i < view->count; i++) {
+    for (size_t i = facts->pseudo_count; i < view->count; i++) {
         const h2ws_field *f = &head->fields[i];
-        if (f->name.data[0] != ':' && f->value.data != facts->host.data &&
+        if (f->value.data != facts->host.data &&
             !(facts->mistake && hw_field_classify(f->name) == HW_CONTENT_LENGTH)) {
             head->fields[kept++] = *f;
         }

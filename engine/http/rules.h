@@ -12,6 +12,7 @@ typedef struct {
     h2ws_text host, priority;
     int64_t content_length;
     const char *mistake; /* the first that a user can have typed, in the words of a fault */
+    size_t pseudo_count;
     int status;
     bool connect;
 } hw_head_facts;

@@ -1,6 +1,5 @@
 #include "h2/hpack/hpack.h"
 
-#include "http/fields.h"
 #include "h2/hpack/huffman.h"
 
 enum {
@@ -77,7 +76,7 @@ decode_literal(const hw_env *env, hw_hpack_table *t, hw_hpack_block *b, h2ws_fie
     size_t index;
 
     if (!get_integer(b, incremental ? 0x3f : 0x0f, &index) ||
-        !(index ? hw_hpack_get(t, index, field) : get_literal(b, &name)) ||
+        !(index ? hw_hpack_get(t, index, field, &b->kind) : get_literal(b, &name)) ||
         !get_literal(b, &value)) {
         return H2WS_INVALID;
     }
@@ -90,11 +89,12 @@ decode_literal(const hw_env *env, hw_hpack_table *t, hw_hpack_block *b, h2ws_fie
         !expand(b, &value, &scratch, &field->value)) {
         return H2WS_INVALID;
     }
-    return !incremental || hw_hpack_insert(env, t, field) ? H2WS_OK : H2WS_NO_MEMORY;
+    b->kind = hw_field_examine(field);
+    return !incremental || hw_hpack_insert(env, t, field, b->kind) ? H2WS_OK : H2WS_NO_MEMORY;
 }
 
 int
-hw_hpack_decode(const hw_env *env, hw_hpack_table *t, hw_hpack_block *block, h2ws_field *field)
+hw_hpack_decode_any(const hw_env *env, hw_hpack_table *t, hw_hpack_block *block, h2ws_field *field)
 {
     size_t number;
 
@@ -113,8 +113,9 @@ hw_hpack_decode(const hw_env *env, hw_hpack_table *t, hw_hpack_block *block, h2w
     if (!(*block->at & INDEXED)) {
         return decode_literal(env, t, block, field);
     }
-    return get_integer(block, 0x7f, &number) && hw_hpack_get(t, number, field) ? H2WS_OK
-                                                                               : H2WS_INVALID;
+    return get_integer(block, 0x7f, &number) && hw_hpack_get(t, number, field, &block->kind)
+               ? H2WS_OK
+               : H2WS_INVALID;
 }
 
 static uint8_t *
@@ -178,7 +179,7 @@ put_field(const hw_env *env, hw_hpack_table *t, h2ws_field field, uint8_t *out)
     }
 
     unsigned kind = representation(t, &field);
-    if (kind == INCREMENTAL && !hw_hpack_insert(env, t, &field)) {
+    if (kind == INCREMENTAL && !hw_hpack_insert(env, t, &field, hw_hpack_tag(&field))) {
         kind = NOT_INDEXED;
     }
     out = put_integer(out, kind, kind == INCREMENTAL ? 0x3f : 0x0f, name_index);

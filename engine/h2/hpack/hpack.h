@@ -8,15 +8,29 @@
 typedef struct {
     const uint8_t *at, *end;
     hw_buffer scratch;
-    bool lenient; /* as for hw_huffman_decode() */
+    hw_field_kind kind; /* hw_field_examine() of the latest field */
+    bool lenient;       /* as for hw_huffman_decode() */
     bool has_field;
 } hw_hpack_block;
+
+/* For all that the next function does not do by itself. */
+int hw_hpack_decode_any(const hw_env *env, hw_hpack_table *t, hw_hpack_block *block,
+                        h2ws_field *field);
 
 /*
  * H2WS_OK with the next field, which is valid until the next call; H2WS_END; H2WS_INVALID; or
  * H2WS_NO_MEMORY. After either failure the table is out of step with the peer's.
  */
-int hw_hpack_decode(const hw_env *env, hw_hpack_table *t, hw_hpack_block *block, h2ws_field *field);
+static inline int
+hw_hpack_decode(const hw_env *env, hw_hpack_table *t, hw_hpack_block *block, h2ws_field *field)
+{
+    /* Most fields are an index in one byte. */
+    if (block->at<block->end && * block->at> 0x80 && *block->at < 0xff) {
+        block->has_field = true;
+        return hw_hpack_get(t, *block->at++ & 0x7f, field, &block->kind) ? H2WS_OK : H2WS_INVALID;
+    }
+    return hw_hpack_decode_any(env, t, block, field);
+}
 
 typedef struct {
     hw_hpack_table table;
