@@ -17,7 +17,7 @@
 
 #include "../codec/ws_frame.h"
 
-enum { BUFFER = 65536 };
+enum { BUFFER = 65536, MAX_STREAMS = 16384 };
 
 typedef struct listener {
     TAILQ_ENTRY(listener) link;
@@ -179,8 +179,11 @@ on_readable(peer *p)
         return;
     }
     p->size += size;
-    if (!p->conn && !p->own.peer && h2ws_match_preface(p->data, p->size) == H2WS_OK)
-        p->conn = h2ws_conn_new(H2WS_SERVER, NULL, p);
+    if (!p->conn && !p->own.peer && h2ws_match_preface(p->data, p->size) == H2WS_OK) {
+        if (!(p->conn = h2ws_conn_new(H2WS_SERVER, NULL, p)) ||
+            h2ws_conn_set(p->conn, H2WS_OPT_MAX_STREAMS, MAX_STREAMS))
+            errx(1, "cannot serve HTTP/2");
+    }
     if (p->conn) {
         h2ws_conn_feed(p->conn, p->data, p->size);
         p->size = 0;

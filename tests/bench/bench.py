@@ -11,23 +11,40 @@ from pathlib import Path
 
 import chart
 from harness.util import ROOT, raise_descriptor_limit
-from measures import echoes, idle, latency, requests, scale, upload
+from measures import (broadcast, echoes, idle, latency, on_http1, requests, scale, second_worker,
+                      storm, upload)
 from servers import BUILD, SERVERS, SHARING, Site
 
 ROUNDS = int(os.environ.get("ROUNDS", 5))
 HOSTS = {"nginx": "nginx + h2ws", "httpd": "httpd + h2ws"}
 OURS = list(HOSTS.values())
+SHARED = ", shared backend"
 
-# Name, unit, measure, and each host's target: a ratio for CPU, KiB for memory.
-COSTS = [
-    ("1 KB file", "µs", requests("/1k", 20000, 8, 32), (0.65, 0.30)),
-    ("1 MB file", "µs", requests("/1m", 320, 8, 4), (0.95, 0.95)),
-    ("proxied 1 KB", "µs", requests("/origin/1k", 10000, 8, 32), (0.75, 0.35)),
-    ("64 B echo, 20 sockets a connection", "µs", echoes(10, 20, 100, 64), (0.35, 0.25)),
-    ("64 B echo, 1 socket a connection", "µs", echoes(200, 1, 75, 64), (1.00, 0.75)),
-    ("16 KiB echo", "µs", echoes(10, 20, 20, 16384), (0.80, 0.70)),
-    ("idle socket, 20 a connection", "KiB", idle(100, 20), (10, 24)),
-    ("idle socket, 1 a connection", "KiB", idle(2000, 1), (27, 56)),
+# Name, unit and measure.
+REQUESTS = [
+    ("1 KB file", "µs", requests("/1k", 20000, 8, 32)),
+    ("1 MB file", "µs", requests("/1m", 320, 8, 4)),
+    ("proxied 1 KB", "µs", requests("/origin/1k", 10000, 8, 32)),
+]
+SOCKETS = [
+    ("64 B echo, 20 sockets a connection", "µs", echoes(10, 20, 100, 64)),
+    ("64 B echo, 1 socket a connection", "µs", echoes(200, 1, 75, 64)),
+    ("64 B echo on HTTP/1.1", "µs", on_http1(echoes(200, 1, 75, 64))),
+    ("16 KiB echo", "µs", echoes(10, 20, 20, 16384)),
+    ("idle socket, 20 a connection", "KiB", idle(100, 20)),
+    ("idle socket, 1 a connection", "KiB", idle(2000, 1)),
+    ("idle socket on HTTP/1.1", "KiB", on_http1(idle(2000, 1))),
+]
+HEADLINES = ["1 KB file", "1 MB file", "64 B echo, 20 sockets a connection",
+             "64 B echo, 1 socket a connection", "idle socket, 20 a connection"]
+
+# Name, the units of its two figures, and measure.
+CROWDS = [
+    ("broadcast, 20 sockets a connection", ("µs", "p99 in ms"), broadcast(500, 20)),
+    ("broadcast, 1 socket a connection", ("µs", "p99 in ms"), broadcast(10000, 1)),
+    ("storm, 20 sockets a connection", ("µs", "p99 in ms"), storm(250, 20)),
+    ("storm, 1 socket a connection", ("µs", "p99 in ms"), storm(5000, 1)),
+    ("two workers", ("CPU in % of one", "time in % of one"), second_worker),
 ]
 
 # Name, measure, and the hosts that it applies to.
@@ -47,14 +64,32 @@ SHAPES = [(20, 20), (200, 20), (20, 200)]
 SCALE = ["to open one, µs", "64 B echo, µs", "idle socket, KiB", "descriptors"]
 
 
-def median(site, name, unit, measure, servers, rounds):
-    """Takes turns between the servers, so that a slow spell of the machine hits them all."""
-    turns = [{server: measure(site, SERVERS[server]) for server in servers}
-             for _ in range(1 if unit == "KiB" else rounds)]
-    figures = {server: turns[0][server] and statistics.median(turn[server] for turn in turns)
-               for server in servers}
-    print(f"{name}, {unit}:", ", ".join(f"{s} {show(f)}" for s, f in figures.items()), flush=True)
+def take_turns(site, measure, servers, rounds):
+    """Each server's results. They take turns, so that a slow spell of the machine hits them all."""
+    turns = [[measure(site, server) for server in servers.values()] for _ in range(rounds)]
+    return dict(zip(servers, zip(*turns)))
+
+
+def report(label, results):
+    figures = {server: own[0] and statistics.median(own) for server, own in results.items()}
+    print(f"{label}:", ", ".join(f"{s} {show(f)}" for s, f in figures.items()), flush=True)
     return figures
+
+
+def median(site, name, unit, measure, servers, rounds):
+    results = take_turns(site, measure, servers, 1 if unit == "KiB" else rounds)
+    return report(f"{name}, {unit}", results)
+
+
+def crowds(site, servers, wanted, suffix=""):
+    rows = {}
+    for name, units, measure in CROWDS:
+        if wanted(name + suffix):
+            results = take_turns(site, measure, servers, min(ROUNDS, 3))
+            for i, unit in enumerate(units):
+                rows[f"{name}, {unit}"] = report(f"{name}{suffix}, {unit}", {
+                    server: [pair[i] for pair in own] for server, own in results.items()})
+    return rows
 
 
 def at_scale(site):
@@ -81,15 +116,13 @@ def ratio(figures, host):
     return figures[HOSTS[host]] / figures[host]
 
 
-def against_targets(costs):
-    for name, unit, _, targets in COSTS:
-        cells = [name]
-        for host, target in zip(HOSTS, targets):
-            figure = costs[name][HOSTS[host]] if unit == "KiB" else ratio(costs[name], host)
-            form = "{:.3g} KiB" if unit == "KiB" else "{:.2f}"
-            missed = round(figure, 2) > target
-            cells += [form.format(figure) + " **missed**" * missed, form.format(target)]
-        yield cells
+def by_server(rows):
+    return table(["", *next(iter(rows.values()))],
+                 ([label, *map(show, figures.values())] for label, figures in rows.items()))
+
+
+def pick(names):
+    return {name: SERVERS[name] for name in names}
 
 
 def pairs(hosts):
@@ -111,16 +144,16 @@ def rewrite(page, sections):
     (ROOT / page).write_text(text)
 
 
-def publish(costs, delays, uploads, growth, scaled):
-    units = {name: unit for name, unit, *_ in COSTS}
+def publish(costs, crowded, shared, delays, uploads, growth, scaled):
+    units = {name: unit for name, unit, _ in REQUESTS + SOCKETS}
     engine = subprocess.run(["make", "-s", "--no-print-directory", "-C", ROOT, "bench-engine"],
                             check=True, stdout=subprocess.PIPE, text=True).stdout
     print(engine)
     rewrite("docs/performance.md", {
         "machine": machine(),
-        "costs": table(["", *SERVERS], ([f"{name}, {units[name]}", *map(show, figures.values())]
-                                        for name, figures in costs.items())),
-        "targets": table(["", OURS[0], "target", OURS[1], "target"], against_targets(costs)),
+        "costs": by_server({f"{name}, {units[name]}": row for name, row in costs.items()}),
+        "crowds": by_server(crowded),
+        "shared": by_server(shared),
         "latency": table(["", *delays], ([f"{name}, ms", *(show(d[i]) for d in delays.values())]
                                          for i, name in enumerate(["p50", "p99"]))),
         "uploads": table(["", *pairs(HOSTS)],
@@ -138,7 +171,7 @@ def publish(costs, delays, uploads, growth, scaled):
         host: [ratio(figures, host) for figures in costs.values()] for host in HOSTS}))
     rewrite("README.md", {"headline": table(["With h2ws, against the host alone", *HOSTS], (
         [labels[name], *(f"{ratio(costs[name], host):.0%}" for host in HOSTS)]
-        for name, *_ in (COSTS[0], COSTS[1], COSTS[3], COSTS[4], COSTS[6])))})
+        for name in HEADLINES))})
 
 
 def main(words):
@@ -149,23 +182,27 @@ def main(words):
     print(f"Measuring the modules in {BUILD}", flush=True)
     with Site() as site:
         costs = {name: median(site, name, unit, measure, SERVERS, ROUNDS)
-                 for name, unit, measure, _ in COSTS if wanted(name)}
+                 for name, unit, measure in REQUESTS + SOCKETS if wanted(name)}
+        crowded = crowds(site, SERVERS, wanted)
+        shared = {f"{name}, {unit}": median(site, name + SHARED, unit, measure, SHARING, ROUNDS)
+                  for name, unit, measure in SOCKETS if wanted(name + SHARED)}
+        shared |= crowds(site, SHARING, wanted, SHARED)
         delays = {name: figures for name, server in SERVERS.items()
                   if wanted("latency") and (figures := latency(site, server))}
         for name, (p50, p99) in delays.items():
             print(f"latency, ms: {name} p50 {show(p50)}, p99 {show(p99)}", flush=True)
-        uploads = {name: median(site, name, "MB/s", measure, pairs(hosts), ROUNDS)
+        uploads = {name: median(site, name, "MB/s", measure, pick(pairs(hosts)), ROUNDS)
                    for name, measure, hosts in UPLOADS if wanted(name)}
         growth = {f"{name}, {unit}": [median(site, f"growth of {name} at {c} × {s}", unit,
-                                             measure(c, s), OURS, min(ROUNDS, 3))
+                                             measure(c, s), pick(OURS), min(ROUNDS, 3))
                                       for c, s in SHAPES]
                   for name, unit, measure in GROWTH if wanted("growth")}
         scaled = wanted("scale") and at_scale(site)
     if not words:
-        publish(costs, delays, uploads, growth, scaled)
-    elif not (costs or delays or uploads or growth or scaled):
-        names = "; ".join(row[0] for row in COSTS + UPLOADS)
-        sys.exit(f"No such row. There are: {names}; latency; growth; scale")
+        publish(costs, crowded, shared, delays, uploads, growth, scaled)
+    elif not (costs or crowded or shared or delays or uploads or growth or scaled):
+        names = "; ".join(row[0] for row in REQUESTS + SOCKETS + CROWDS + UPLOADS)
+        sys.exit(f"No such row. There are: {names}; shared backend; latency; growth; scale")
 
 
 if __name__ == "__main__":

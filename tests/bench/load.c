@@ -1,12 +1,13 @@
 /*
- * load h1|h2 PORT CONNECTIONS EACH SIZE
+ * load h1|h2 PORT[,PORT] CONNECTIONS EACH SIZE
  *
- * Opens EACH WebSockets on each TLS connection; on HTTP/1.1 every socket has a connection. Then it
- * obeys lines of input. It prints a line when the sockets are open and after each command, and
- * fails on any wrong byte.
+ * Opens EACH WebSockets on each TLS connection; on HTTP/1.1 every socket has a connection. Two
+ * ports get half of them each. Then it obeys lines of input. It prints a line when the sockets are
+ * open and after each command, and fails on any wrong byte.
  *
  *   echo N        each socket echoes N messages of SIZE bytes, one at a time
  *   broadcast N   the backend sends N to all, one at a time; prints the p99 of delivery, in ms
+ *   watch         its one socket echoes every 2 ms until the next line; prints the p99, in ms
  *   close         each socket makes the closing handshake, and its connection is closed
  */
 #include <h2ws.h>
@@ -16,6 +17,7 @@
 #include <netinet/tcp.h>
 #include <openssl/rand.h>
 #include <openssl/ssl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,7 +27,7 @@
 
 #include "../codec/ws_frame.h"
 
-enum { MAX_SIZE = 32768, PATIENCE = 30000, OPENING_AT_ONCE = 32 };
+enum { MAX_SIZE = 32768, PATIENCE = 30000, OPENING_AT_ONCE = 32, WATCH_EVERY = 2 };
 
 typedef struct {
     SSL *ssl;
@@ -274,15 +276,17 @@ request_http2(connection *c, websocket *first)
 }
 
 static void
-open_all(bool http2, unsigned port)
+open_all(bool http2, const char *ports)
 {
+    const char *comma = strchr(ports, ',');
     const char *alpn = http2 ? "\2h2" : "\10http/1.1";
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
 
     SSL_CTX_set_alpn_protos(context, (const uint8_t *)alpn, strlen(alpn));
     SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256");
+    SSL_CTX_set1_groups_list(context, "X25519");
     for (unsigned i = 0; i < total; i += step) {
-        dial(&sockets[i], context, port);
+        dial(&sockets[i], context, strtoul(comma && i / step % 2 ? comma + 1 : ports, NULL, 10));
         if (http2)
             request_http2(sockets[i].connection, &sockets[i]);
         else
@@ -327,11 +331,45 @@ broadcast(unsigned count)
     return sum / count;
 }
 
+static int
+ascending(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* An echo is timed from when it was due, so a stall counts for each one that it put off. */
+static double
+watch(void)
+{
+    static double times[1 << 18];
+    size_t count = 0;
+    double due = milliseconds();
+    char line[40];
+
+    do {
+        double now = milliseconds();
+
+        if (now < due) {
+            usleep((useconds_t)((due - now) * 1000));
+            due = milliseconds();
+        }
+        exchange(H2WS_BINARY, 1, 1);
+        times[count++] = milliseconds() - due;
+        due += WATCH_EVERY;
+    } while (count < sizeof(times) / sizeof(*times) &&
+             (due < milliseconds() || !poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0)));
+
+    if (!fgets(line, sizeof(line), stdin))
+        errx(1, "no line to end the watch");
+    qsort(times, count, sizeof(*times), ascending);
+    return times[count * 99 / 100];
+}
+
 int
 main(int argc, char **argv)
 {
     if (argc != 6 || (payload.size = strtoul(argv[5], NULL, 10)) > MAX_SIZE)
-        errx(2, "usage: load h1|h2 PORT CONNECTIONS EACH SIZE");
+        errx(2, "usage: load h1|h2 PORT[,PORT] CONNECTIONS EACH SIZE");
 
     bool http2 = !strcmp(argv[1], "h2");
     unsigned each = strtoul(argv[4], NULL, 10);
@@ -345,13 +383,15 @@ main(int argc, char **argv)
     RAND_bytes(payload.data, (int)payload.size);
     for (size_t i = 0; i < payload.size; i++)
         payload.data[i] &= 127;
-    open_all(http2, strtoul(argv[2], NULL, 10));
+    open_all(http2, argv[2]);
 
     for (double figure = 0; printf("%f\n", figure) && !fflush(stdout) && fgets(line, 40, stdin);) {
         unsigned count = strtoul(line + strcspn(line, " "), NULL, 10);
 
         if (line[0] == 'b')
             figure = broadcast(count);
+        else if (line[0] == 'w')
+            figure = watch();
         else
             exchange(line[0] == 'e' ? H2WS_BINARY : H2WS_CLOSE, total, count ? count : 1);
     }

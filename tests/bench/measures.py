@@ -1,14 +1,18 @@
-"""Each measure starts a fresh server and returns one figure, or None where it does not apply."""
+"""Each measure starts a fresh server and returns its figures, or None where it does not apply."""
 import contextlib
 import statistics
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from distance import delay_line
 from harness.client import Client, dial
+from harness.util import settled
 from servers import BUILD, started
 
 READ_RATE, RECEIVE_BUFFER, LATENCY_SECONDS = 2_000_000, 32768, 6
+BROADCASTS = 10
 UPLOAD_SECONDS, CURL_TIMED_OUT = 5, 28
 
 
@@ -34,13 +38,13 @@ def requests(path, count, connections, streams):
 
 
 @contextlib.contextmanager
-def opened(running, server, connections, each, size=64):
+def opened(port, server, connections, each, size=64):
     """Opens WebSockets, and yields a function from a command of load.c to its figure."""
-    with started(BUILD / "bench/load", server.websocket, running.port, connections, each, size,
+    with started(BUILD / "bench/load", server.websocket, port, connections, each, size,
                  stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as load:
-        def command(line):
+        def command(line, wait=True):
             load.stdin.write(f"{line}\n".encode())
-            return float(load.stdout.readline())
+            return wait and float(load.stdout.readline())
 
         float(load.stdout.readline())
         yield command
@@ -51,7 +55,7 @@ def _sockets(site, server, connections, each, messages, size):
     with site.run(server, total) as running:
         h2load(running.port, "/origin/1k", 1)
         empty = running.kib()
-        with opened(running, server, connections, each, size) as command:
+        with opened(running.port, server, connections, each, size) as command:
             before = running.cpu()
             command(f"echo {messages}")
             return (running.cpu() - before) / (total * messages), (running.kib() - empty) / total
@@ -62,7 +66,7 @@ def scale(site, server, total):
     with site.run(server, open_files=4096) as running:
         h2load(running.port, "/origin/1k", 1)
         empty, start = running.kib(), running.cpu()
-        with opened(running, server, total // 100, 100) as command:
+        with opened(running.port, server, total // 100, 100) as command:
             opening = running.cpu() - start
             command("echo 1")
             kib, before = running.kib() - empty, running.cpu()
@@ -79,6 +83,54 @@ def echoes(connections, each, messages, size):
 def idle(connections, each):
     """KiB for a socket that has echoed one small message."""
     return lambda site, server: _sockets(site, server, connections, each, 1, 64)[1]
+
+
+def on_http1(measure):
+    return lambda site, server: measure(site, replace(server, websocket="h1"))
+
+
+def broadcast(connections, each):
+    """Microseconds of CPU for a message to one socket, and the ms until 99% of them have it."""
+    def measure(site, server):
+        total = connections * each
+        # Two servers, so that neither needs more than 20,000 descriptors.
+        with site.run(server, total // 2) as one, site.run(server, total // 2) as other, \
+                opened(f"{one.port},{other.port}", server, connections, each) as command:
+            command("broadcast 1")
+            before = one.cpu() + other.cpu()
+            p99 = command(f"broadcast {BROADCASTS}")
+            return (one.cpu() + other.cpu() - before) / (total * BROADCASTS), p99
+    return measure
+
+
+def storm(connections, each):
+    """Microseconds of CPU to open and close a socket, and the p99 in ms of another's echoes."""
+    def measure(site, server):
+        total = connections * each
+        with site.run(server, total) as running, opened(running.port, server, 1, 1) as bystander:
+            before = running.cpu()
+            bystander("watch", wait=False)
+            with opened(running.port, server, connections, each) as command:
+                command("close")
+            p99 = bystander("stop")
+            settled(running.descriptors)
+            return (running.cpu() - before) / total, p99
+    return measure
+
+
+def _two_clients(site, server, workers):
+    with site.run(server, 400, workers=workers) as running, ThreadPoolExecutor() as threads, \
+            opened(running.port, server, 200, 1) as one, \
+            opened(running.port, server, 200, 1) as other:
+        start, before = time.monotonic(), running.cpu()
+        list(threads.map(lambda command: command("echo 100"), (one, other)))
+        return running.cpu() - before, time.monotonic() - start
+
+
+def second_worker(site, server):
+    """The CPU and the time that the same echoes take with two workers, in % of those with one."""
+    one, two = (_two_clients(site, server, workers) for workers in (1, 2))
+    return tuple(100 * after / before for before, after in zip(one, two))
 
 
 def upload(path, round_trip):

@@ -1,4 +1,4 @@
-"""The servers that are compared: one process or worker each, with TLS 1.3 and no access log.
+"""The servers that are compared, with one worker by default, TLS 1.3 and no access log.
 
 Each proxies /ws/ to the echo backend and /origin/ to the origin, over kept connections. The hosts
 also proxy /sink/ to a backend that reads a body.
@@ -25,6 +25,7 @@ NGINX = """
 daemon off;
 pid {dir}/pid;
 error_log stderr;
+worker_processes {workers};
 events {{ worker_connections 16000; }}
 http {{
     access_log off;
@@ -43,7 +44,7 @@ http {{
     upstream origin {{ server 127.0.0.1:{origin}; keepalive 512; keepalive_requests 1000000000; }}
     upstream echo {{ server 127.0.0.1:{echo}; {sharing} }}
     server {{
-        listen 127.0.0.1:{port} {listen} backlog=4096;
+        listen 127.0.0.1:{port} {listen} backlog=4096 reuseport;
         {switch}
         root {www};
         location /origin/ {{ proxy_pass http://origin/; proxy_set_header Connection ""; }}
@@ -69,11 +70,11 @@ DefaultRuntimeDir {dir}
 ErrorLog {dir}/log
 User www-data
 Group www-data
-StartServers 1
-ServerLimit 2
+StartServers {workers}
+ServerLimit 4
 ThreadLimit {threads}
 ThreadsPerChild {threads}
-MaxRequestWorkers {threads}
+MaxRequestWorkers {all_threads}
 MinSpareThreads 1
 MaxSpareThreads {spare}
 MaxKeepAliveRequests 0
@@ -91,7 +92,7 @@ SSLCertificateFile {pem}
 
 HAPROXY = """
 global
-    nbthread 1
+    nbthread {workers}
     maxconn 6000
 defaults
     mode http
@@ -117,11 +118,12 @@ private-key-file={pem}
 certificate-file={pem}
 no-ocsp=yes
 single-process=yes
-single-thread=yes
+single-thread={alone}
+workers={workers}
 """
 
 H2O = """
-num-threads: 1
+num-threads: {workers}
 max-connections: 6000
 listen:
   host: 127.0.0.1
@@ -233,14 +235,15 @@ class Site(contextlib.ExitStack):
         return self
 
     @contextlib.contextmanager
-    def run(self, server, sockets=0, open_files=None):
+    def run(self, server, sockets=0, open_files=None, workers=1):
         port, folder = Port(), Path(tempfile.mkdtemp(dir=self.dir))
         folder.chmod(0o755)
         threads = 25 + sockets * server.thread_per_socket
         (folder / "config").write_text(server.template.format(
             dir=folder, www=self.dir, port=port.number, origin=self.origin, echo=self.echo.number,
-            sink=self.sink, pem=certificate("localhost"), threads=threads, spare=threads * 2,
-            sharing=server.sharing))
+            sink=self.sink, pem=certificate("localhost"), threads=threads, spare=threads * 4,
+            workers=workers, all_threads=threads * workers, sharing=server.sharing,
+            alone="yes" if workers == 1 else "no"))
         command = server.command.format(dir=folder, config=folder / "config").split()
         command = ["prlimit", f"--nofile={open_files}", *command] if open_files else command
         with open(folder / "log", "a") as log, started(*command, stdout=log, stderr=log) as process:
