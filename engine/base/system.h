@@ -26,6 +26,15 @@ hw_min(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
+/* Has the processor fetch a record in one go, where its use would wait for each line in turn. */
+static inline void
+hw_prefetch(const void *record, size_t size)
+{
+    for (size_t at = 0; at < size; at += 64) {
+        __builtin_prefetch((const char *)record + at);
+    }
+}
+
 static inline void *
 hw_allocate(const hw_env *env, size_t size)
 {

@@ -65,8 +65,9 @@ struct h2ws_stream {
     h2ws_conn *conn;         /* stream.c */
     uint32_t id;             /* stream.c */
     hw_stream_state state;   /* stream.c */
-    hw_life life;            /* stream.c */
     hw_stream_entry entry;   /* the table's */
+    hw_ws_phase websocket;   /* websocket.c */
+    hw_life life;            /* stream.c */
     void *user;              /* connection.c */
     hw_timeouts timeouts;    /* options.c */
     hw_stream_events events; /* event.c */
@@ -75,7 +76,6 @@ struct h2ws_stream {
     hw_stream_flow flow;     /* flow.c */
     hw_outbox out;           /* outbox.c */
     hw_turn turn;            /* scheduler.c */
-    hw_ws_phase websocket;   /* websocket.c */
     hw_websocket *ws;        /* websocket.c */
 };
 
@@ -91,6 +91,15 @@ hw_stream_find(const h2ws_conn *c, uint32_t id)
 {
     hw_stream_entry *entry = hw_table_find(&c->table, id);
     return entry ? HW_OWNER(entry, h2ws_stream, entry) : NULL;
+}
+
+/* Among thousands of WebSockets, the one that a message is for is in no cache. */
+static inline void
+hw_stream_prefetch(const h2ws_stream *s)
+{
+    if (s->websocket) {
+        hw_prefetch(s, sizeof *s + hw_websocket_size);
+    }
 }
 
 /* Visits each stream that is not closed. The body may close the one that it is given. */

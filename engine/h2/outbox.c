@@ -185,6 +185,8 @@ write_body(h2ws_stream *s, const void *data, size_t size)
 ptrdiff_t
 h2ws_stream_write(h2ws_stream *s, const void *data, size_t size)
 {
+    hw_stream_prefetch(s);
+
     uint64_t fitting = size;
     bool cut = cut_to_length(s, &fitting);
     ptrdiff_t result = cut && !fitting ? 0 : write_body(s, data, (size_t)fitting);

@@ -18,7 +18,7 @@ static bool
 is_within(h2ws_text text, char least, const char *but)
 {
     for (size_t i = 0; i < text.size; i++) {
-        if (text.data[i] < least || text.data[i] > '~' || strchr(but, text.data[i])) {
+        if (text.data[i] < least || text.data[i] > '~' || (*but && strchr(but, text.data[i]))) {
             return false;
         }
     }

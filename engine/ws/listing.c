@@ -63,6 +63,12 @@ hw_relay_unlist(h2ws_relay *r, const hw_summary *summary)
 }
 
 void
+hw_relay_prefetch_entry(const h2ws_relay *r)
+{
+    hw_prefetch(r->listed->listed.entry, offsetof(hw_entry, id));
+}
+
+void
 hw_relay_count(h2ws_relay *r, h2ws_way way, uint64_t messages, uint64_t bytes)
 {
     hw_way_stage stage = r->ways[way].stage;

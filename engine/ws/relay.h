@@ -151,8 +151,9 @@ bool hw_drain_prolong(h2ws_relay *r, uint64_t now);
 int hw_relay_list(h2ws_relay *r, h2ws_seat *seat, const h2ws_listing *listing,
                   const hw_summary *so_far, hw_timer *timer);
 
-/* The next three are only for a relay that is listed. */
+/* The next four are only for a relay that is listed. */
 void hw_relay_unlist(h2ws_relay *r, const hw_summary *summary);
+void hw_relay_prefetch_entry(const h2ws_relay *r);
 void hw_relay_count(h2ws_relay *r, h2ws_way way, uint64_t messages, uint64_t bytes);
 void hw_relay_show_state(h2ws_relay *r);
 

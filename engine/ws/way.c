@@ -259,6 +259,9 @@ h2ws_relay_pass(h2ws_relay *r, h2ws_way which, const void *data, size_t size, h2
     hw_ws_way *way = &r->ways[which];
     uint64_t messages = way->messages;
 
+    if (r->listed) {
+        hw_relay_prefetch_entry(r);
+    }
     if (size && which == H2WS_TO_BACKEND) {
         hear_client(r);
     } else if (size && way->stage != HW_WAY_CLOSED && r->verdict < H2WS_RELAY_ENDING) {

@@ -50,6 +50,7 @@ hw_data_begin(h2ws_conn *c)
 
     h2ws_stream *s = hw_stream_find(c, f.id);
     if (s) {
+        hw_stream_prefetch(s);
         check_data(s, f.length, f.length - c->reader.padding);
     } else {
         data_on_closed_stream(c);
