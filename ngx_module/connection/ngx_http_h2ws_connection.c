@@ -205,7 +205,9 @@ ngx_http_h2ws_read(ngx_http_h2ws_connection_t *h2c)
             return;
         }
 
-        n = (open ? c->recv : ngx_recv)(c, ngx_http_h2ws_buffer, NGX_HTTP_H2WS_READ_BUDGET);
+        n = open ? ngx_http_h2ws_read_socket(&h2c->socket, ngx_http_h2ws_buffer,
+                                             NGX_HTTP_H2WS_READ_BUDGET)
+                 : ngx_recv(c, ngx_http_h2ws_buffer, NGX_HTTP_H2WS_READ_BUDGET);
 
         if (n <= 0) {
             break;

@@ -1,5 +1,5 @@
 /*
- * Writing to the socket. With TLS, a BIO between OpenSSL and the socket gathers all the
+ * Reading and writing. With TLS, a BIO between OpenSSL and the socket gathers all the
  * records of a batch for one send(), and spares the read() that would only report EAGAIN.
  */
 #include "connection/ngx_http_h2ws_socket.h"
@@ -174,6 +174,7 @@ ngx_http_h2ws_init_socket(ngx_http_h2ws_socket_t *socket, ngx_connection_t *c,
 {
     *socket = (ngx_http_h2ws_socket_t){
         .connection = c,
+        .recv = c->recv,
         .send = c->send,
         .send_timeout = send_timeout,
         .unsent = {.transmit = ngx_http_h2ws_transmit, .user = socket},
@@ -186,6 +187,55 @@ ngx_http_h2ws_init_socket(ngx_http_h2ws_socket_t *socket, ngx_connection_t *c,
 #endif
 
     return NGX_OK;
+}
+
+#if (NGX_HTTP_SSL && !defined LIBRESSL_VERSION_NUMBER)
+
+/*
+ * nginx calls SSL_read() until it fails, and that failure is a tenth of a short message's cost. So
+ * the first record is read here, and nginx gets its turn only if there may be more.
+ */
+static ssize_t
+ngx_http_h2ws_read_records(ngx_http_h2ws_socket_t *socket, u_char *buf, size_t size)
+{
+    ngx_connection_t *c = socket->connection;
+    SSL *ssl = c->ssl->connection;
+    ssize_t rest, first = SSL_read(ssl, buf, (int)size);
+
+    if (first <= 0) {
+        socket->drained = SSL_want_read(ssl) && BIO_should_retry(SSL_get_rbio(ssl));
+
+        if (!socket->drained && ERR_peek_error()) {
+            ngx_ssl_error(NGX_LOG_INFO, c->log, 0, "SSL_read() failed");
+        }
+
+        return socket->recv(c, buf, size);
+    }
+
+    if (socket->drained && !SSL_has_pending(ssl)) {
+        c->read->ready = 0;
+        return first;
+    }
+
+    /* nginx remembers an end or an error, and reports it again. */
+    rest = socket->recv(c, buf + first, size - first);
+    c->read->ready |= rest == 0 || rest == NGX_ERROR;
+
+    return first + ngx_max(rest, 0);
+}
+
+#endif
+
+ssize_t
+ngx_http_h2ws_read_socket(ngx_http_h2ws_socket_t *socket, u_char *buf, size_t size)
+{
+#if (NGX_HTTP_SSL && !defined LIBRESSL_VERSION_NUMBER)
+    if (socket->own_bio && size > SSL3_RT_MAX_PLAIN_LENGTH) {
+        return ngx_http_h2ws_read_records(socket, buf, size);
+    }
+#endif
+
+    return socket->recv(socket->connection, buf, size);
 }
 
 int

@@ -253,7 +253,7 @@ ngx_http_h2ws_create_upgrade(ngx_http_request_t *r, const h2ws_rules *rules, ngx
     }
 
     up = release->data;
-    *up = (ngx_http_h2ws_upgrade_t){.request = r, .recv = c->recv, .in_head = 1, .unread = 1};
+    *up = (ngx_http_h2ws_upgrade_t){.request = r, .in_head = 1, .unread = 1};
 
     /* Only a drain is a reason for an old worker to stay. */
     up->turn = (ngx_event_t){.data = up,

@@ -14,7 +14,6 @@ typedef struct {
     ngx_http_request_t *request;
     ngx_http_h2ws_tunnel_t *tunnel; /* of a proxied WebSocket */
     ngx_event_t turn;               /* posted after each read and write, and the engine's timer */
-    ngx_recv_pt recv;               /* nginx's */
     ngx_event_handler_pt handler;   /* nginx's, for both events */
     size_t owed;                    /* taken from a sender that has not been told so */
 

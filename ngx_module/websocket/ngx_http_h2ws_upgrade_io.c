@@ -4,52 +4,6 @@
 /* The most that is handed over in one piece, and so may have to be kept for a blocked socket. */
 #define NGX_HTTP_H2WS_PIECE (32 * 1024)
 
-#if (NGX_HTTP_SSL && !defined LIBRESSL_VERSION_NUMBER)
-
-/*
- * nginx calls SSL_read() until it fails, and that failure is a tenth of a short message's cost. So
- * the first record is read here, and nginx gets its turn only if there may be more.
- */
-static ssize_t
-ngx_http_h2ws_read_socket(ngx_http_h2ws_upgrade_t *up, u_char *buf, size_t size)
-{
-    ngx_connection_t *c = up->socket.connection;
-    ssize_t first, rest;
-    SSL *ssl;
-
-    if (!up->socket.own_bio || size <= SSL3_RT_MAX_PLAIN_LENGTH) {
-        return up->recv(c, buf, size);
-    }
-
-    ssl = c->ssl->connection;
-    first = SSL_read(ssl, buf, (int)size);
-
-    if (first <= 0) {
-        up->socket.drained = SSL_want_read(ssl) && BIO_should_retry(SSL_get_rbio(ssl));
-
-        if (!up->socket.drained && ERR_peek_error()) {
-            ngx_ssl_error(NGX_LOG_INFO, c->log, 0, "SSL_read() failed");
-        }
-
-        return up->recv(c, buf, size);
-    }
-
-    if (up->socket.drained && !SSL_has_pending(ssl)) {
-        c->read->ready = 0;
-        return first;
-    }
-
-    /* nginx remembers an end or an error, and reports it again. */
-    rest = up->recv(c, buf + first, size - first);
-    c->read->ready |= rest == 0 || rest == NGX_ERROR;
-
-    return first + ngx_max(rest, 0);
-}
-
-#else
-#define ngx_http_h2ws_read_socket(up, buf, size) (up)->recv((up)->socket.connection, buf, size)
-#endif
-
 /* Reads the socket. Its end goes to the engine, and the handler learns of it from there. */
 static size_t
 ngx_http_h2ws_receive(ngx_http_h2ws_upgrade_t *up, u_char *buf, size_t size)
@@ -63,7 +17,7 @@ ngx_http_h2ws_receive(ngx_http_h2ws_upgrade_t *up, u_char *buf, size_t size)
     rev->pending_eof |= up->hung_up;
     rev->ready = 1;
     up->socket.drained = 0;
-    n = ngx_http_h2ws_read_socket(up, buf, ngx_min(size, NGX_HTTP_H2WS_PIECE));
+    n = ngx_http_h2ws_read_socket(&up->socket, buf, ngx_min(size, NGX_HTTP_H2WS_PIECE));
     rev->pending_eof = shown;
     rev->eof = 0;
     rev->error = 0;
@@ -152,7 +106,7 @@ ngx_http_h2ws_upgrade_recv(ngx_connection_t *c, u_char *buf, size_t size)
     ssize_t n;
 
     if (ngx_http_h2ws_is_lingering(c)) {
-        return up->recv(c, buf, size);
+        return up->socket.recv(c, buf, size);
     }
 
     n = ngx_http_h2ws_read_input(up, buf, size);
