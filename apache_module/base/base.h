@@ -114,8 +114,8 @@ void h2a_post_locked(h2a_job *job);
 /* Has a sleeping loop look at the workers' backlog. */
 void h2a_nudge_locked(void);
 /* The loop's: how much of `timeout` it may sleep, and what it does on waking. */
-apr_interval_time_t h2a_doze_locked(apr_interval_time_t timeout);
-void h2a_run_posted(void);
+apr_interval_time_t h2a_doze_locked(apr_interval_time_t timeout, uint64_t now);
+void h2a_run_posted(uint64_t now);
 
 /* ---- config.c ---- */
 

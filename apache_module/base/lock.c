@@ -6,6 +6,7 @@ static apr_pollset_t *pollset;
 static bool (*workers_have_backlog)(void);
 
 static h2a_jobs posted;
+static uint64_t ran_at; /* when the loop last ran any */
 /* A napping loop is back within a millisecond, so busy workers need not wake it. */
 static enum { AWAKE, NAPPING, ASLEEP } state;
 
@@ -84,10 +85,20 @@ h2a_nudge_locked(void)
     }
 }
 
-apr_interval_time_t
-h2a_doze_locked(apr_interval_time_t timeout)
+/*
+ * While workers have a backlog, what they post is gathered for up to a millisecond. The loop would
+ * else wake for each new request, and make a TLS record and a write of each response.
+ */
+static bool
+is_gathering(uint64_t now)
 {
-    if (h2a_jobs_first(&posted) || timeout == 0) {
+    return now == ran_at && workers_have_backlog();
+}
+
+apr_interval_time_t
+h2a_doze_locked(apr_interval_time_t timeout, uint64_t now)
+{
+    if (timeout == 0 || (h2a_jobs_first(&posted) && !is_gathering(now))) {
         return 0;
     }
     state = workers_have_backlog() ? NAPPING : ASLEEP;
@@ -96,12 +107,17 @@ h2a_doze_locked(apr_interval_time_t timeout)
 
 /* Later posts wait a turn, so that sockets get theirs. */
 void
-h2a_run_posted(void)
+h2a_run_posted(uint64_t now)
 {
     h2a_job end = {0}, *job;
 
     h2a_lock();
     state = AWAKE;
+    if (!h2a_jobs_first(&posted) || is_gathering(now)) {
+        h2a_unlock();
+        return;
+    }
+    ran_at = now;
     h2a_post_locked(&end);
     while ((job = h2a_jobs_take(&posted)) != &end) {
         h2a_unlock();

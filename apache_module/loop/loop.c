@@ -147,7 +147,7 @@ prepare_to_sleep(void)
 
     h2a_lock();
     h2a_workers_dispatch_locked(h2a_loop.now);
-    timeout = h2a_doze_locked(timeout);
+    timeout = h2a_doze_locked(timeout, h2a_loop.now);
     h2a_unlock();
     return timeout;
 }
@@ -177,7 +177,7 @@ take_turn(apr_interval_time_t timeout)
     if (h2a_seat) {
         h2ws_seat_expire(h2a_seat);
     }
-    h2a_run_posted();
+    h2a_run_posted(h2a_loop.now);
     while ((job = h2a_jobs_take(&deferred))) {
         job->run(job);
     }
