@@ -100,7 +100,7 @@ is_lower_token(h2ws_text name)
 
 /* ---- Eight bytes at a time. A test sets the top bit of a byte for which it holds. ---- */
 
-#define EACH(byte) (UINT64_MAX / 255 * (byte))
+#define BYTES_OF(byte) (UINT64_MAX / 255 * (byte))
 
 static uint64_t
 word_at(const char *bytes)
@@ -115,14 +115,14 @@ word_at(const char *bytes)
 static uint64_t
 any_below(uint64_t word, unsigned limit)
 {
-    return (word - EACH (limit)) & ~word & EACH (0x80);
+    return (word - BYTES_OF(limit)) & ~word & BYTES_OF(0x80);
 }
 
 /* For a word of ASCII. */
 static uint64_t
 in_range(uint64_t word, unsigned first, unsigned last)
 {
-    return (word + EACH (0x80 - first)) & ~(word + EACH (0x7f - last)) & EACH (0x80);
+    return (word + BYTES_OF(0x80 - first)) & ~(word + BYTES_OF(0x7f - last)) & BYTES_OF(0x80);
 }
 
 bool
@@ -149,7 +149,7 @@ hw_has_invisible(h2ws_text text)
 
     for (; i + 8 <= text.size; i += 8) {
         uint64_t word = word_at(text.data + i);
-        found |= any_below(word, ' ' + 1) | any_below(word ^ EACH (0x7f), 1);
+        found |= any_below(word, ' ' + 1) | any_below(word ^ BYTES_OF(0x7f), 1);
     }
     for (; i < text.size; i++) {
         found |= (uint8_t)text.data[i] <= ' ' || text.data[i] == 0x7f;
@@ -161,11 +161,11 @@ hw_has_invisible(h2ws_text text)
 static bool
 copy_letters(char *to, const char *from)
 {
-    uint64_t word = word_at(from), lowered = word | EACH (0x20);
+    uint64_t word = word_at(from), lowered = word | BYTES_OF(0x20);
 
     memcpy(to, &lowered, sizeof lowered);
-    return !(word & EACH (0x80)) &&
-           (in_range(lowered, 'a', 'z') | in_range(word, '-', '-')) == EACH (0x80);
+    return !(word & BYTES_OF(0x80)) &&
+           (in_range(lowered, 'a', 'z') | in_range(word, '-', '-')) == BYTES_OF(0x80);
 }
 
 /* ---- Whole names and values ---- */

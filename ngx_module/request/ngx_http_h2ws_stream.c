@@ -23,7 +23,19 @@ ngx_http_h2ws_report_timeout(void *data)
     }
 }
 
-/* A WebSocket keeps its request for long, so the pool and the header list grow in small steps. */
+static void
+ngx_http_h2ws_shrink_list(ngx_list_t *empty, ngx_uint_t n)
+{
+    void *elts = ngx_palloc(empty->pool, n * empty->size);
+
+    if (elts) {
+        ngx_pfree(empty->pool, empty->part.elts);
+        empty->part.elts = elts;
+        empty->nalloc = n;
+    }
+}
+
+/* A WebSocket keeps its request for long, so the pool and the header lists grow in small steps. */
 static ngx_http_request_t *
 ngx_http_h2ws_create_lean_request(ngx_connection_t *fc, ngx_http_connection_t *hc)
 {
@@ -31,16 +43,14 @@ ngx_http_h2ws_create_lean_request(ngx_connection_t *fc, ngx_http_connection_t *h
         ngx_http_get_module_srv_conf(hc->conf_ctx, ngx_http_core_module);
     size_t configured = cscf->request_pool_size;
     ngx_http_request_t *r;
-    ngx_list_t headers;
 
     cscf->request_pool_size = NGX_HTTP_H2WS_LEAN_POOL;
     r = ngx_http_create_request(fc);
     cscf->request_pool_size = configured;
 
-    if (r && ngx_list_init(&headers, r->pool, 4, sizeof(ngx_table_elt_t)) == NGX_OK) {
-        ngx_pfree(r->pool, r->headers_out.headers.part.elts);
-        r->headers_out.headers.part.elts = headers.part.elts;
-        r->headers_out.headers.nalloc = headers.nalloc;
+    if (r) {
+        ngx_http_h2ws_shrink_list(&r->headers_out.headers, 4);
+        ngx_http_h2ws_shrink_list(&r->headers_out.trailers, 1);
     }
 
     return r;

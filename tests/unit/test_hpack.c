@@ -48,6 +48,17 @@ TEST_ONCE(the_rfcs_single_fields_decode)
     hw_hpack_table_free(&env, &table);
 }
 
+TEST_ONCE(each_static_entry_is_found_and_has_the_kind_of_its_field)
+{
+    new_table();
+    for (size_t i = 0; i < HW_HPACK_STATIC; i++) {
+        size_t name_index;
+
+        equal(hw_hpack_find(&table, &hw_hpack_static[i].field, &name_index), i + 1);
+        equal(hw_hpack_static[i].kind, hw_field_examine(&hw_hpack_static[i].field));
+    }
+}
+
 #define FIRST_REQUEST "[:method: GET][:scheme: http][:path: /][:authority: www.example.com]"
 #define THIRD_REQUEST                                                                              \
     "[:method: GET][:scheme: https][:path: /index.html][:authority: www.example.com]"              \

@@ -24,8 +24,10 @@ int hw_hpack_decode_any(const hw_env *env, hw_hpack_table *t, hw_hpack_block *bl
 static inline int
 hw_hpack_decode(const hw_env *env, hw_hpack_table *t, hw_hpack_block *block, h2ws_field *field)
 {
+    uint8_t first = block->at == block->end ? 0 : *block->at;
+
     /* Most fields are an index in one byte. */
-    if (block->at<block->end && * block->at> 0x80 && *block->at < 0xff) {
+    if (first > 0x80 && first != 0xff) {
         block->has_field = true;
         return hw_hpack_get(t, *block->at++ & 0x7f, field, &block->kind) ? H2WS_OK : H2WS_INVALID;
     }
