@@ -78,7 +78,8 @@ ngx_http_h2ws_bio_write(BIO *bio, const char *data, int size)
      */
     rc = h2ws_backlog_reply(&socket->unsent, data, size);
 
-    if (rc == H2WS_INVALID) {
+    /* OpenSSL may try once more. */
+    if (rc == H2WS_INVALID && !socket->write_failed) {
         ngx_log_error(NGX_LOG_INFO, socket->connection->log, 0,
                       "h2ws: client left the answers to a flood of TLS messages unread");
         socket->write_failed = 1;

@@ -154,7 +154,10 @@ class TestFallingBack:
     def test_without_http2(self, make_host, route):
         with Backend() as old:
             old.otherwise = old.routes[route]
-            self.check(make_host(backend_port=old.port).start(), "does not answer in HTTP/2")
+            host = make_host(backend_port=old.port).start()
+            # The backend may close over frames that it has not read.
+            host.expect_log(r"recv\(\) failed \(104: Connection reset by peer\), upstream")
+            self.check(host, "does not answer in HTTP/2")
 
     def test_for_one_socket_that_the_backend_wants_on_http1(self, client, backend):
         backend.answers.append(lambda id: h2.rst_stream(id, h2.HTTP_1_1_REQUIRED))
