@@ -3,12 +3,11 @@ import contextlib
 import statistics
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from distance import delay_line
 from harness.client import Client, dial
-from harness.util import settled
+from harness.util import at_once, settled
 from servers import BUILD, started
 
 READ_RATE, RECEIVE_BUFFER, LATENCY_SECONDS = 2_000_000, 32768, 6
@@ -119,11 +118,11 @@ def storm(connections, each):
 
 
 def _two_clients(site, server, workers):
-    with site.run(server, 400, workers=workers) as running, ThreadPoolExecutor() as threads, \
+    with site.run(server, 400, workers=workers) as running, \
             opened(running.port, server, 200, 1) as one, \
             opened(running.port, server, 200, 1) as other:
         start, before = time.monotonic(), running.cpu()
-        list(threads.map(lambda command: command("echo 100"), (one, other)))
+        at_once(lambda command: command("echo 100"), (one, other))
         return running.cpu() - before, time.monotonic() - start
 
 
