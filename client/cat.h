@@ -1,4 +1,4 @@
-/* h2ws-cat: lines in, WebSocket messages out, over HTTP/2. */
+/* h2ws-cat: lines in, WebSocket messages out, over HTTP/2 or HTTP/1.1. */
 #ifndef H2WS_CAT_H
 #define H2WS_CAT_H
 
@@ -23,7 +23,7 @@ typedef struct {
 } address;
 
 typedef struct {
-    bool tls, insecure, binary, verbose;
+    bool tls, http1, insecure, binary, verbose;
     address origin; /* what the URL names, and the certificate must */
     address peer;   /* where to connect */
     const char *cacert, *cert, *key;
@@ -49,6 +49,7 @@ typedef struct {
     BIO *bio;
     h2ws_conn *conn;
     h2ws_stream *stream;
+    struct gateway *gateway; /* with --http1.1 */
     phase phase;
     uint64_t deadline; /* of this phase */
     uint64_t received;
@@ -75,8 +76,11 @@ typedef struct {
 _Noreturn void fail(exit_status status, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 char *format_text(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* On standard error, as text that cannot steer the terminal. */
+void print_lines(const char *text);
 
 /* options.c */
+char *trim(char *text);
 void parse_options(options *opt, int argc, char **argv);
 
 /* transport.c */
@@ -87,6 +91,18 @@ void check_tls_alert(void);
 void open_websocket(session *s);
 void read_transport(session *s);
 void drive(session *s);
+int write_transport(void *session, const void *data, size_t size);
+
+/* gateway.c: on HTTP/1.1, these stand between the engine and the transport. */
+void open_gateway(session *s);
+void drive_gateway(session *s);
+void feed_gateway(session *s, const char *data, size_t size);
+void end_gateway(session *s);
+
+/* http1.c */
+char *format_request(const h2ws_head *head);
+/* Takes apart, in place, a head that ends in an empty line and a NUL. Free its `fields`. */
+h2ws_head parse_response(char *text);
 
 /* main.c */
 void on_event(void *user, const h2ws_event *event);
@@ -96,6 +112,7 @@ void read_input(session *s);
 void send_lines(session *s);
 
 /* outcome.c */
+void check_upgrade(const h2ws_head *head);
 void check_response(const session *s, const h2ws_head *head);
 void check_close(const session *s);
 _Noreturn void explain_end(session *s);

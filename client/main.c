@@ -83,7 +83,9 @@ on_event(void *user, const h2ws_event *event)
     session *s = user;
 
     if (event->type == H2WS_EVENT_HEAD && s->phase == OPENING && event->head->status >= 200) {
-        check_response(s, event->head);
+        /* The gateway has checked the server's own response. */
+        if (!s->gateway || event->head->status >= 300)
+            check_response(s, event->head);
         enter(s, TALKING, H2WS_NEVER);
     }
 }
@@ -133,6 +135,13 @@ wait_for_io(session *s)
         read_input(s);
 }
 
+/* RFC 6455 7.1.1: on HTTP/1.1 it is for the server to close the connection. */
+static bool
+is_over(const session *s)
+{
+    return s->phase == DONE && (s->lost || (!s->gateway && h2ws_stream_closed(s->stream)));
+}
+
 int
 main(int argc, char **argv)
 {
@@ -148,7 +157,7 @@ main(int argc, char **argv)
     sigaction(SIGINT, &interrupt, NULL);
     sigaction(SIGTERM, &interrupt, NULL);
 
-    for (advance(&s); s.phase != DONE || !(s.lost || h2ws_stream_closed(s.stream)); advance(&s))
+    for (advance(&s); !is_over(&s); advance(&s))
         wait_for_io(&s);
     h2ws_conn_abort(s.conn, H2WS_NO_ERROR);
     drive(&s);

@@ -13,6 +13,7 @@ static const char usage[] =
     "Opens a WebSocket over HTTP/2, sends each line of input and prints each message.\n"
     "ws:// is cleartext HTTP/2 with prior knowledge.\n"
     "\n"
+    "      --http1.1               use HTTP/1.1 instead; it never falls back by itself\n"
     "  -H, --header 'NAME: VALUE'  add a request header\n"
     "  -p, --protocol NAME         offer a subprotocol\n"
     "  -b, --binary                send binary messages, not text\n"
@@ -23,16 +24,17 @@ static const char usage[] =
     "      --cacert FILE           trust these certificates instead of the system's\n"
     "      --cert FILE, --key FILE present a client certificate\n"
     "      --connect HOST[:PORT]   connect there instead of the URL's host\n"
-    "  -v, --verbose               trace frames on standard error\n"
+    "  -v, --verbose               trace frames, or the handshake, on standard error\n"
     "  -h, --help    -V, --version\n"
     "\n"
     "Exit status: 0 closed normally, 1 local error, 2 usage, 3 no connection, 4 TLS,\n"
-    "5 no HTTP/2 or no extended CONNECT, 6 refused, 7 closed abnormally, 8 timeout.\n";
+    "5 the protocol is not offered, 6 refused, 7 closed abnormally, 8 timeout.\n";
 
-enum { OPT_CACERT = 256, OPT_CERT, OPT_KEY, OPT_CONNECT };
+enum { OPT_CACERT = 256, OPT_CERT, OPT_KEY, OPT_CONNECT, OPT_HTTP1 };
 enum { SCHEME, AUTHORITY, PATH, PSEUDO_FIELDS };
 
 static const struct option long_options[] = {
+    {"http1.1", no_argument, NULL, OPT_HTTP1},
     {"header", required_argument, NULL, 'H'},
     {"protocol", required_argument, NULL, 'p'},
     {"binary", no_argument, NULL, 'b'},
@@ -56,7 +58,7 @@ field(const char *name, const char *value)
     return (h2ws_field){{name, strlen(name)}, {value, strlen(value)}};
 }
 
-static char *
+char *
 trim(char *text)
 {
     char *end = text + strlen(text);
@@ -207,6 +209,9 @@ parse_options(options *opt, int argc, char **argv)
 
     while ((option = getopt_long(argc, argv, "H:p:bn:w:t:kvhV", long_options, NULL)) != -1) {
         switch (option) {
+        case OPT_HTTP1:
+            opt->http1 = true;
+            break;
         case 'H':
             add_header(opt, optarg);
             break;

@@ -26,15 +26,34 @@ was_offered(const char *list, const char *name)
     return false;
 }
 
+static _Noreturn void
+refused(const h2ws_head *head)
+{
+    const char *location = find_field(head, "location");
+
+    fail(EXIT_REFUSED, "the server refused the WebSocket with status %d%s%s", head->status,
+         location ? ", to " : "", location ? location : "");
+}
+
+void
+check_upgrade(const h2ws_head *head)
+{
+    const char *upgrade = find_field(head, "upgrade"), *connection = find_field(head, "connection");
+
+    if (head->status != 101)
+        refused(head);
+    if (!upgrade || strcasecmp(upgrade, "websocket") || !connection ||
+        !strcasestr(connection, "upgrade"))
+        fail(EXIT_REFUSED, "the server's 101 lacks Upgrade: websocket or Connection: Upgrade");
+}
+
 void
 check_response(const session *s, const h2ws_head *head)
 {
-    const char *location = find_field(head, "location");
     const char *protocol = find_field(head, "sec-websocket-protocol");
 
     if (head->status >= 300)
-        fail(EXIT_REFUSED, "the server refused the WebSocket with status %d%s%s", head->status,
-             location ? ", to " : "", location ? location : "");
+        refused(head);
     if (protocol && !was_offered(s->opt.protocols, protocol))
         fail(EXIT_REFUSED, "the server chose the subprotocol \"%s\", which was not offered",
              protocol);
@@ -59,6 +78,8 @@ explain_end(session *s)
         fail(EXIT_UNSUPPORTED, "the server closed the connection without speaking HTTP/2");
     if (code && code != CLOSE_NORMAL)
         fail(status, "closed with code %u%s", code, s->complaint);
+    if (s->opt.http1)
+        fail(status, "%s: the server ended the connection without a Close frame", what);
     switch (cause) {
     case H2WS_CAUSE_UNSUPPORTED:
         fail(EXIT_UNSUPPORTED, "the server speaks HTTP/2, but offers no extended CONNECT "

@@ -29,6 +29,15 @@ format_text(const char *format, ...)
 }
 
 void
+print_lines(const char *text)
+{
+    for (; *text; text++) {
+        if (*text != '\r')
+            fputc(isprint((unsigned char)*text) || *text == '\n' ? *text : '?', stderr);
+    }
+}
+
+void
 fail(exit_status status, const char *format, ...)
 {
     va_list arguments;

@@ -1,4 +1,4 @@
-/* From a host name to a non-blocking BIO that has agreed on HTTP/2. */
+/* From a host name to a non-blocking BIO that has agreed on the protocol. */
 #include "cat.h"
 
 #include <errno.h>
@@ -77,14 +77,15 @@ check_tls_alert(void)
 static SSL *
 new_tls(const options *opt)
 {
+    const char *alpn = opt->http1 ? "\10http/1.1" : "\2h2";
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
 
     if (!context)
         fail(EXIT_LOCAL, "cannot start TLS: %s", tls_reason());
     SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-    /* HTTP/2 frames its own ends, so a missing close_notify hides nothing. */
+    /* A WebSocket frames its own end, so a missing close_notify hides nothing. */
     SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
-    SSL_CTX_set_alpn_protos(context, (const unsigned char *)"\2h2", 3);
+    SSL_CTX_set_alpn_protos(context, (const unsigned char *)alpn, strlen(alpn));
     SSL_CTX_set_verify(context, opt->insecure ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
     /* RFC 9525 6.3: a wildcard stands for a whole label. */
     X509_VERIFY_PARAM_set_hostflags(SSL_CTX_get0_param(context),
@@ -132,13 +133,18 @@ handshake(SSL *ssl, const options *opt)
             fail(EXIT_TLS, "the server does not speak TLS on this port; try ws://");
         if (reason != SSL_R_TLSV1_ALERT_NO_APPLICATION_PROTOCOL)
             fail(EXIT_TLS, "the TLS handshake failed: %s", tls_reason());
+        if (opt->http1)
+            fail(EXIT_UNSUPPORTED, "the server refused http/1.1 by ALPN");
     }
     SSL_get0_alpn_selected(ssl, &protocol, &size);
-    if (!size)
+    if (!size && !opt->http1)
         fail(EXIT_UNSUPPORTED, "the server did not choose h2 by ALPN: HTTP/2 is off for %s",
              opt->origin.host);
     if (opt->verbose)
-        fprintf(stderr, "%s, %s, ALPN h2\n", SSL_get_version(ssl), SSL_get_cipher(ssl));
+        fprintf(stderr, "%s, %s, ALPN %s\n", SSL_get_version(ssl), SSL_get_cipher(ssl),
+                !size        ? "none"
+                : opt->http1 ? "http/1.1"
+                             : "h2");
 }
 
 BIO *

@@ -37,7 +37,7 @@ def upgrading(fields=(), then=b""):
     return route
 
 
-def converse(address, backend):
+def converse(address, backend, *options):
     lines = ["hello", "", "grüße", "é" * 100000, *map(str, range(2000))]
     text = "".join(f"{line}\n" for line in lines).encode()
 
@@ -53,11 +53,11 @@ def converse(address, backend):
                 message = b""
 
     backend.routes["lines"] = whole_messages
-    assert trusting("-n", len(lines), f"{address}/ws/lines", input=text) == (0, text, "")
+    assert trusting(*options, "-n", len(lines), f"{address}/ws/lines", input=text) == (0, text, "")
     assert backend.visit("/ws/lines").received.close_codes == [1000]
 
     backend.routes["no"] = lambda visit: visit.respond(b"no", "403 Forbidden")
-    assert trusting(f"{address}/ws/no") == (
+    assert trusting(*options, f"{address}/ws/no") == (
         6, b"", "h2ws-cat: the server refused the WebSocket with status 403\n")
 
 
