@@ -84,8 +84,9 @@ bool h2a_limits_allow_download(int downloads);
 typedef struct {
     apr_socket_t *socket;
     h2a_use use;
-    int lent;    /* or -1 */
-    bool closed; /* by a module */
+    int lent;       /* or -1 */
+    bool closed;    /* by a module */
+    bool stands_in; /* for another descriptor */
 } h2a_loan;
 
 /* A client connection's, under the lock. */
@@ -103,6 +104,8 @@ bool h2a_loan_is_closed(h2a_loan *loan);
 /* A worker's: gives a secondary connection its socket, with a descriptor until the second call. */
 void h2a_stream_lend(h2a_loan *loan, conn_rec *c, bool timed);
 void h2a_stream_reclaim(h2a_loan *loan);
+/* For a module that polls the stream's socket: it is a duplicate of `fd` until it is reclaimed. */
+void h2a_stream_stand_in(h2a_loan *loan, int fd);
 void h2a_master_init(h2a_master_loan *master, conn_rec *c, int fd);
 void h2a_master_lend_locked(h2a_master_loan *master);
 /* Waits for the last user. With `for_good`, nothing is lent again. */

@@ -10,6 +10,7 @@
 #include "child/child.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 static apr_os_sock_t unconnected;
@@ -93,6 +94,17 @@ void
 h2a_stream_reclaim(h2a_loan *loan)
 {
     spare = reclaim(loan);
+    if (loan->stands_in && spare >= 0 && dup3(unconnected, spare, O_CLOEXEC) < 0) {
+        h2a_socket_worker_rests();
+    }
+}
+
+void
+h2a_stream_stand_in(h2a_loan *loan, int fd)
+{
+    if (!h2a_loan_is_closed(loan) && loan->lent >= 0) {
+        loan->stands_in = dup3(fd, loan->lent, O_CLOEXEC) >= 0;
+    }
 }
 
 void

@@ -120,6 +120,9 @@ before_scheme_handler(request_rec *r, proxy_worker *worker, proxy_server_conf *c
         h2a_worker_blocks_locked();
         h2a_unlock();
     }
+    if (conn->task && conn->task->head->websocket) {
+        h2a_wstunnel_let_sleep(conn->task);
+    }
     h2a_quota_leave(r); /* of an earlier try */
     status = upgrades ? h2a_quota_enter(r, worker) : DECLINED;
     if (status == DECLINED && conn->may_upgrade && !proxy_host) {

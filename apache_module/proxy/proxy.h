@@ -54,6 +54,7 @@ bool h2a_wstunnel_would_relay(request_rec *r, const char *url);
 /* A scheme handler that gives the request to mod_proxy_http. */
 int h2a_wstunnel_bypass(request_rec *r, proxy_worker *worker, proxy_server_conf *conf, char *url,
                         const char *proxy_host, apr_port_t proxy_port);
+void h2a_wstunnel_let_sleep(h2a_task *task);
 void h2a_wstunnel_hooks(void);
 
 #endif

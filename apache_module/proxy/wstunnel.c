@@ -21,6 +21,20 @@ h2a_wstunnel_bypass(request_rec *r, proxy_worker *worker, proxy_server_conf *con
     return http_handler(r, worker, conf, url, proxy_host, proxy_port);
 }
 
+/* Without mod_proxy_http it does relay, and polls the stream's socket, which is always ready. */
+void
+h2a_wstunnel_let_sleep(h2a_task *task)
+{
+    apr_os_file_t fd;
+    apr_pollfd_t input;
+
+    if (wstunnel_checks && !http_handler &&
+        ap_get_pollfd_from_conn(task->c, &input, NULL) == APR_SUCCESS) {
+        apr_os_file_get(&fd, input.desc.f);
+        h2a_stream_stand_in(&task->loan, fd);
+    }
+}
+
 /* The entries of all hooks differ only in the type of their function. NULL if it has none. */
 static const void *
 find_hook(const char *list_name, const char *module)

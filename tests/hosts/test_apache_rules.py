@@ -10,7 +10,7 @@ from harness import ws
 from harness.apache import children
 from harness.backend import Backend, pattern, sink
 from harness.fixtures import configure
-from harness.util import PATIENCE, until
+from harness.util import PATIENCE, settled, until
 
 ENDS = 'CustomLog ends.log "%U%q %>s %{H2WS_END_REASON}e %{H2WS_ENDED_BY}e %{H2WS_WS_CLOSE_CODE}e"'
 TOO_BIG, TOO_FAST = "WebSocket message over 1024 bytes", "sent more WebSocket messages than"
@@ -318,6 +318,17 @@ def test_without_mod_proxy_http_the_rules_hold_on_http2_alone(host, transport):
     host.expect_log(TOO_BIG)
     assert is_limited(host.websocket(transport, "/way/echo")) == (transport == "h2")
     wait_relayed(host)
+
+
+@configure(apache=dict(modules=["proxy_wstunnel"], without=["proxy_http"],
+                       config="ProxyPass /way/ ws://localhost:@backend@/"))
+def test_without_mod_proxy_http_an_idle_socket_takes_no_processor(host, client):
+    websocket = client.websocket("/way/echo")
+    assert websocket.echo(bytes(300000))
+    settled(lambda: 1 + host.ticks())
+    assert websocket.echo()
+    websocket.reset()
+    host.wait_log("/way/echo", "access.log")
 
 
 @configure(files={"echo.lua": "function handle(r) r:wsupgrade() r:wswrite(r:wsread() or '') "

@@ -253,6 +253,11 @@ class Host:
         grown = self.memory() - before
         assert grown < bound or os.environ.get("H2WS_PRELOAD"), f"memory grew by {grown >> 10} KiB"
 
+    def ticks(self):
+        """The processor time of its workers."""
+        return self._sum(lambda proc: sum(map(
+            int, (proc / "stat").read_text().rpartition(")")[2].split()[11:13])))
+
     def threads(self):
         return self._status("Threads")
 
