@@ -5,6 +5,8 @@ NGINX_FLAGS ?= $(if $(wildcard $(NGINX_SRC)/conf_flags), \
     $(shell bash -c '. $(NGINX_SRC)/conf_flags && echo "$${NGX_CONF_FLAGS[@]}"'), \
     --with-compat --with-http_ssl_module)
 
+NGINX_LIBS ?= -lssl -lcrypto
+
 NGINX_TREE = $(BUILD)/nginx
 NGINX_CONFIGURED = $(NGINX_TREE)/objs/ngx_http_h2ws_module_modules.c
 NGINX_INCLUDES = $(addprefix $(NGINX_TREE)/,objs src/core src/event src/event/modules \
@@ -17,7 +19,7 @@ NGINX_COMPILE = $(CC) -Iengine -Ingx_module -fPIC $(WARNINGS) -Wno-unused-parame
 
 .PHONY: nginx
 all: nginx
-nginx: $(BUILD)/ngx_http_h2ws_module.so ## build the nginx module (NGINX_SRC=tree for another nginx)
+nginx: $(BUILD)/ngx_http_h2ws_module.so ## build the nginx module (auto/nginx-module builds it for another nginx)
 
 $(NGINX_SRC)/src/core/nginx.h:
 	@echo "$(NGINX_SRC) has no nginx headers: install nginx-dev, or set NGINX_SRC" >&2
@@ -44,4 +46,4 @@ $(NGINX_TREE)/modules.o: $(NGINX_CONFIGURED)
 
 $(BUILD)/ngx_http_h2ws_module.so: $(NGINX_OBJECTS) $(BUILD)/libh2ws.a
 	$(CC) -shared $(SANITIZER_FLAGS) $(CFLAGS) $(LDFLAGS) -Wl,--exclude-libs,ALL,-Bsymbolic -o $@ $^ \
-	    -lssl -lcrypto
+	    $(NGINX_LIBS)
