@@ -4,7 +4,11 @@ PROVE = prove -j4 -It/lib -I$(TEST_NGINX)/usr/share/perl5 $(or $(T),t)
 NGINX_126 = build/nginx-1.26
 OLDER_HTTPD = build/older-httpd
 
-.PHONY: test-t test-nginx-1.26 test-older-httpd
+.PHONY: test-t test-nginx-1.26 test-older-httpd fetch-t fetch-nginx-1.26 fetch-older-httpd
+
+fetch-t: $(TEST_NGINX)/fetched
+fetch-nginx-1.26: $(NGINX_126)/fetched
+fetch-older-httpd: $(OLDER_HTTPD)/fetched
 
 $(TEST_NGINX)/fetched:
 	auto/fetch-debian $(@D) unstable libtest-nginx-perl

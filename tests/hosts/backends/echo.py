@@ -11,7 +11,8 @@ async def echo(socket):
         async for message in socket:
             await (socket.close(4001, "bye") if message == "close" else socket.send(message))
     await socket.wait_closed()
-    print(socket.path, socket.close_code, flush=True)
+    # Since version 14, the path is the request's.
+    print(getattr(socket, "request", socket).path, socket.close_code, flush=True)
 
 
 async def main():
