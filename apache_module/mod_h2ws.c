@@ -2,10 +2,10 @@
  * mod_h2ws: the h2ws engine in Apache httpd.
  *
  * An MPM thread accepts a connection and finishes its TLS handshake. The connection then leaves the
- * MPM for the child's one loop thread, which alone touches sockets and the engine. Each request is
- * a task that a worker runs on a secondary connection. A proxied WebSocket leaves its worker after
- * the handshake, and the loop relays it. So does one on HTTP/1.1; under prefork, the child's one
- * thread runs the loop for it.
+ * MPM for the child's one loop thread, which alone touches its socket and its engine. Each request
+ * is a task that a worker runs on a secondary connection. A proxied WebSocket leaves its worker
+ * after the handshake, and the loop relays it. So does one on HTTP/1.1; under prefork, the child's
+ * one thread runs the loop for it.
  *
  * The folders go by thread, and each includes only the header of the one before it:
  *

@@ -28,7 +28,7 @@
 extern "C" {
 #endif
 
-#define H2WS_VERSION "0.1.0"
+#define H2WS_VERSION "0.2.0"
 
 #ifndef H2WS_API
 #define H2WS_API __attribute__((visibility("default")))

@@ -92,6 +92,9 @@ void ngx_http_h2ws_check_ports(ngx_conf_t *cf);
 void ngx_http_h2ws_check_rules(ngx_conf_t *cf);
 char *ngx_http_h2ws_check_location(ngx_conf_t *cf, void *parent, void *child);
 
+/* ngx_http_h2ws_version.c */
+void ngx_http_h2ws_log_version(ngx_log_t *log);
+
 static ngx_inline h2ws_text
 ngx_http_h2ws_text_of(ngx_str_t text)
 {

@@ -250,6 +250,8 @@ ngx_http_h2ws_init_module(ngx_cycle_t *cycle)
     ngx_listening_t *ls = cycle->listening.elts;
     ngx_uint_t i;
 
+    ngx_http_h2ws_log_version(cycle->log);
+
     if (mcf == NULL) {
         return NGX_OK;
     }

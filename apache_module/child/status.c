@@ -33,6 +33,7 @@ h2a_status_init(server_rec *s)
     /* The worker MPM lets old children run on outside ServerLimit. */
     ap_mpm_query(AP_MPMQ_HARD_LIMIT_DAEMONS, &slot_count);
     limits.seats = slot_count = 4 * slot_count + 64;
+    /* The key names the layout, which is still that of 0.1.0. */
     slots = h2a_shared_memory(s, "h2ws_status_0.1.0", slot_count * sizeof(slot_t));
     memory = h2a_shared_memory(s, key, h2ws_board_size(&limits) + BOARD_ALIGNMENT);
     if (!slots || !memory) {

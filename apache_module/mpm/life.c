@@ -152,6 +152,7 @@ post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec *
     if (ap_state_query(AP_SQ_MAIN_STATE) == AP_SQ_MS_CREATE_PRE_CONFIG) {
         return OK;
     }
+    ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, s, "h2ws " H2WS_VERSION " is loaded");
     enabled = h2a_in_use && !(obstacle && h2a_threaded);
     if (obstacle && (h2a_http2 || enabled != h2a_in_use)) {
         ap_log_error(APLOG_MARK, APLOG_WARNING, 0, s, "%s under the %s MPM: %s",

@@ -24,8 +24,7 @@ ngx_http_h2ws_init_metrics(ngx_shm_zone_t *zone, void *previous)
     return zone->data ? NGX_OK : NGX_ERROR;
 }
 
-/* nginx keeps a zone only under the same tag, also when a reload loads another file of the module.
- */
+/* nginx keeps a zone only under the same tag, which a newer file of the module would not have. */
 static void *
 ngx_http_h2ws_find_tag(ngx_cycle_t *old_cycle, ngx_str_t *name)
 {
@@ -45,43 +44,63 @@ ngx_http_h2ws_find_tag(ngx_cycle_t *old_cycle, ngx_str_t *name)
     return &ngx_http_h2ws_module;
 }
 
-/* Not a zone, whose allocator would touch a part of it for every page. */
+/*
+ * The board is not in its zone, whose allocator would touch a part of it for every page. The zone
+ * only hands its address on to a newer file of the module.
+ */
 static ngx_int_t
-ngx_http_h2ws_create_board(ngx_log_t *log)
+ngx_http_h2ws_init_board(ngx_shm_zone_t *zone, void *previous)
 {
     static const h2ws_board_limits limits = {NGX_MAX_PROCESSES, H2WS_BOARD_SOCKETS,
                                              H2WS_BOARD_ZONES};
 
-    ngx_shm_t shm = {.size = h2ws_board_size(&limits), .log = log};
+    ngx_shm_t shm = {.size = h2ws_board_size(&limits), .log = zone->shm.log};
 
-    if (ngx_shm_alloc(&shm) != NGX_OK) {
-        return NGX_ERROR;
+    if (ngx_http_h2ws_board == NULL) {
+        ngx_http_h2ws_board = previous;
     }
 
-    ngx_http_h2ws_board = h2ws_board_init(shm.addr, &limits);
-    return NGX_OK;
+    if (ngx_http_h2ws_board == NULL && ngx_shm_alloc(&shm) == NGX_OK) {
+        ngx_http_h2ws_board = h2ws_board_init(shm.addr, &limits);
+    }
+
+    zone->data = ngx_http_h2ws_board;
+
+    return zone->data ? NGX_OK : NGX_ERROR;
+}
+
+static ngx_shm_zone_t *
+ngx_http_h2ws_add_zone(ngx_conf_t *cf, ngx_str_t *name, size_t size, ngx_shm_zone_init_pt init)
+{
+    /* The slab allocator takes a few pages for itself. */
+    ngx_shm_zone_t *zone = ngx_shared_memory_add(
+        cf, name, size + 8 * ngx_pagesize, ngx_http_h2ws_find_tag(cf->cycle->old_cycle, name));
+
+    if (zone) {
+        zone->init = init;
+    }
+
+    return zone;
 }
 
 ngx_int_t
 ngx_http_h2ws_add_shared_memory(ngx_conf_t *cf)
 {
-    static ngx_str_t name = ngx_string("h2ws_metrics");
+    static ngx_str_t metrics = ngx_string("h2ws_metrics");
+    static ngx_str_t board = ngx_string("h2ws_board_" H2WS_BOARD_LAYOUT);
 
     ngx_http_h2ws_main_conf_t *mcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_h2ws_module);
 
-    /* The slab allocator takes a few pages for itself. */
-    mcf->metrics =
-        ngx_shared_memory_add(cf, &name, sizeof(ngx_http_h2ws_shared_t) + 8 * ngx_pagesize,
-                              ngx_http_h2ws_find_tag(cf->cycle->old_cycle, &name));
+    mcf->metrics = ngx_http_h2ws_add_zone(cf, &metrics, sizeof(ngx_http_h2ws_shared_t),
+                                          ngx_http_h2ws_init_metrics);
 
     if (mcf->metrics == NULL) {
         return NGX_ERROR;
     }
 
-    mcf->metrics->init = ngx_http_h2ws_init_metrics;
-
-    return mcf->configured && ngx_http_h2ws_board == NULL ? ngx_http_h2ws_create_board(cf->log)
-                                                          : NGX_OK;
+    return !mcf->configured || ngx_http_h2ws_add_zone(cf, &board, 0, ngx_http_h2ws_init_board)
+               ? NGX_OK
+               : NGX_ERROR;
 }
 
 static void

@@ -1,6 +1,7 @@
 """The manual against the product: its examples load, its lists are whole and its links lead on."""
 import ctypes
 import itertools
+import os
 import re
 import textwrap
 
@@ -11,7 +12,8 @@ from harness.nginx import Nginx
 from harness.util import ROOT, certificate
 from programs import BUILD
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = ROOT / os.environ.get("H2WS_MANUAL", ".")  # another release's, for its examples
+PAGES = [MANUAL / "README.md", *sorted(MANUAL.glob("docs/*.md"))]
 
 APACHE_MODULES = ("alias auth_basic authn_core authn_file authz_host authz_user headers rewrite "
                   "proxy_balancer proxy_wstunnel lbmethod_byrequests slotmem_shm status").split()
