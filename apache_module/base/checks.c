@@ -139,9 +139,9 @@ check_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec 
 
     /* No error, so that enabling the module never keeps a server from starting. */
     if (on && listed && h2a_mod_http2_is_loaded()) {
-        WARN("mod_http2 is loaded too, so HTTP/2 stays with it. To move it to mod_h2ws, run "
-             "\"a2dismod -f http2\" or remove \"LoadModule http2_module\"; to keep it there, add "
-             "\"H2WS Off\"");
+        WARN("mod_http2 is loaded too, so HTTP/2 stays with it. To move it to mod_h2ws, remove "
+             "\"LoadModule http2_module\", on Debian by \"rm /etc/apache2/mods-enabled/http2.*\"; "
+             "to keep it there, add \"H2WS Off\"");
     }
     warn_of_each(met.for_http2, why_no_http2(on, listed));
     warn_of_each(met.rules, why_no_rules(listed));

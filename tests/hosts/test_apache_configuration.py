@@ -77,7 +77,7 @@ def test_the_words_of_a_drain_and_a_rate_are_checked(make_host):
 def test_mod_http2_keeps_http2_and_the_configuration_test_says_how_to_move_it(make_host, layer):
     host = make_host(apache=dict(layer, vhost="H2WSWebSocket on"))
     both, ineffective = warnings(host)
-    assert "a2dismod -f http2" in both and "H2WS Off" in both
+    assert "mods-enabled/http2.*" in both and "H2WS Off" in both
     assert ineffective == "H2WSWebSocket has no effect while mod_http2 serves HTTP/2"
     host.start().expect_log(re.escape(both), ineffective)
     client = host.connect()
