@@ -30,15 +30,32 @@ ngx_http_h2ws_find_client(ngx_connection_t *c, void **loc_conf)
                : (ngx_str_t)ngx_null_string;
 }
 
-/* Tools that ban an address look for "client:", so a proxy is never called that. */
+#ifdef ANGIE_VERSION
+
+/* Its log may be JSON, so its own handler has to write all. */
 static u_char *
-ngx_http_h2ws_log_handler(ngx_log_t *log, u_char *buf, size_t len)
+ngx_http_h2ws_describe_peer(ngx_log_t *log, ngx_str_t client, u_char *p, u_char *last)
 {
-    ngx_http_h2ws_log_ctx_t *ctx = log->data;
-    ngx_connection_t *c = ctx->http.connection;
-    ngx_http_request_t *r = ctx->http.request;
-    ngx_str_t client = ngx_http_h2ws_find_client(c, r ? r->loc_conf : ctx->loc_conf);
-    u_char *p = buf, *last = buf + len;
+    ngx_connection_t *c = ((ngx_http_log_ctx_t *)log->data)->connection;
+    ngx_str_t peer = c->addr_text;
+    u_char proxy[sizeof("proxy ") + NGX_SOCKADDR_STRLEN];
+    u_char *end = ngx_snprintf(proxy, sizeof(proxy), "proxy %V", &peer);
+
+    c->addr_text = client.len ? client : (ngx_str_t){end - proxy, proxy};
+    p = ngx_http_h2ws_nginx_log_handler(log, p, last - p);
+    c->addr_text = peer;
+
+    return p;
+}
+
+#else
+
+static u_char *
+ngx_http_h2ws_describe_peer(ngx_log_t *log, ngx_str_t client, u_char *p, u_char *last)
+{
+    ngx_http_log_ctx_t *ctx = log->data;
+    ngx_connection_t *c = ctx->connection;
+    ngx_http_request_t *r = ctx->request;
 
     if (log->action) {
         p = ngx_slprintf(p, last, " while %s", log->action);
@@ -46,8 +63,22 @@ ngx_http_h2ws_log_handler(ngx_log_t *log, u_char *buf, size_t len)
 
     p = client.len ? ngx_slprintf(p, last, ", client: %V", &client)
                    : ngx_slprintf(p, last, ", proxy: %V", &c->addr_text);
-    p = r ? r->log_handler(r, ctx->http.current_request, p, last - p)
-          : ngx_slprintf(p, last, ", server: %V", &c->listening->addr_text);
+
+    return r ? r->log_handler(r, ctx->current_request, p, last - p)
+             : ngx_slprintf(p, last, ", server: %V", &c->listening->addr_text);
+}
+
+#endif
+
+/* Tools that ban an address look for "client:", so a proxy is never called that. */
+static u_char *
+ngx_http_h2ws_log_handler(ngx_log_t *log, u_char *buf, size_t len)
+{
+    ngx_http_h2ws_log_ctx_t *ctx = log->data;
+    ngx_http_request_t *r = ctx->http.request;
+    ngx_str_t client =
+        ngx_http_h2ws_find_client(ctx->http.connection, r ? r->loc_conf : ctx->loc_conf);
+    u_char *p = ngx_http_h2ws_describe_peer(log, client, buf, buf + len);
 
     /* nginx quotes the request as it is, and this one may be refused for its control characters. */
     for (; buf < p; buf++) {

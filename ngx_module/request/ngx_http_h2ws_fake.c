@@ -156,7 +156,7 @@ ngx_http_h2ws_guard_socket(ngx_http_request_t *r)
 
         clcf->lingering_close = NGX_HTTP_LINGERING_OFF;
         clcf->keepalive_timeout = 0;
-#if (nginx_version >= 1027004)
+#if (nginx_version >= 1027004 && !defined ANGIE_VERSION)
         clcf->keepalive_min_timeout = 0;
 #endif
 

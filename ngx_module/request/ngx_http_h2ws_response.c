@@ -56,16 +56,25 @@ ngx_http_h2ws_add_list(ngx_http_h2ws_fields_t *fields, ngx_list_t *headers)
     }
 }
 
+#ifdef ANGIE_VERSION
+#define NGX_HTTP_H2WS_VER ANGIE_VER
+#define NGX_HTTP_H2WS_VER_BUILD ANGIE_VER_BUILD
+#else
+#define NGX_HTTP_H2WS_VER NGINX_VER
+#define NGX_HTTP_H2WS_VER_BUILD NGINX_VER_BUILD
+#endif
+
 static ngx_str_t
 ngx_http_h2ws_server_name(ngx_http_core_loc_conf_t *clcf)
 {
     switch (clcf->server_tokens) {
     case NGX_HTTP_SERVER_TOKENS_ON: /* NOLINT(bugprone-branch-clone): they differ with --build */
-        return ngx_http_h2ws_text(NGINX_VER);
+        return ngx_http_h2ws_text(NGX_HTTP_H2WS_VER);
     case NGX_HTTP_SERVER_TOKENS_BUILD:
-        return ngx_http_h2ws_text(NGINX_VER_BUILD);
+        return ngx_http_h2ws_text(NGX_HTTP_H2WS_VER_BUILD);
     default:
-        return ngx_http_h2ws_text("nginx");
+        /* Each fork has a name of its own. */
+        return (ngx_str_t){strcspn(NGX_HTTP_H2WS_VER, "/"), (u_char *)NGX_HTTP_H2WS_VER};
     }
 }
 

@@ -38,7 +38,7 @@ def way(request):
 def named(host, pattern):
     """Whom the one line that matches names, as (role, address)."""
     line, = host.wait_log(pattern)
-    (role, address), = re.findall(r"(?:\[|, )(client|remote|proxy):? ([\d.]+)", line)
+    (role, address), = re.findall(r'(?:\[|, |")(client|remote|proxy):? "?([\d.]+)', line)
     return role, address
 
 

@@ -28,7 +28,9 @@ def test_a_newer_file_takes_over_and_sees_the_older_ones_sockets(make_host, tran
     assert len(host.wait_log(LOADED)) == 1
 
     install(host, "h2ws-2.so")
+    (client := host.connect()).get("/small.bin")
     old = host.reload()
+    client.wait(lambda: client.goaways, "the old worker to stop accepting")
     assert len(host.wait_log(LOADED, count=2)) == 2
     assert [modules_of(pid) for pid in set(host.workers()) - old] == [{"h2ws-2.so"}]
     assert host.websocket(transport).echo() and older.echo()

@@ -41,8 +41,9 @@ class Nginx(Host):
 
     @functools.cached_property
     def version(self):
-        said = subprocess.run([self.program, "-v"], capture_output=True, text=True).stderr
-        return tuple(map(int, re.search(r"(\d+)\.(\d+)\.(\d+)", said).groups()))
+        said = subprocess.run([self.program, "-V"], capture_output=True, text=True).stderr
+        found = re.search(r"nginx version: \w+/(\d+)\.(\d+)\.(\d+)", said)
+        return tuple(map(int, found.groups()))
 
     def command(self):
         return [self.program, "-p", self.dir, "-c", "server.conf", "-e", "stderr"]
