@@ -92,8 +92,13 @@ class TestNginx:
         layer = balancer("127.0.0.1:@backend@", more=more)
         layer["nginx"]["config"] += "location /kept/ { proxy_pass http://way; " \
                                     "proxy_set_header Connection ''; }"
-        backend.routes["keep"] = lambda visit: (
-            visit.send_head(fields=[("Content-Length", 0)]), visit.file.read())
+
+        def keep(visit):
+            visit.send_head(fields=[("Content-Length", 0)])
+            while b"\r\n" in iter(visit.file.readline, b""):
+                visit.send_head(fields=[("Content-Length", 0)])
+
+        backend.routes["keep"] = keep
         client = make_host(**layer).start().connect()
         for _ in range(2):
             assert client.get("/kept/keep").status == 200 and client.websocket("/way/echo").echo()
