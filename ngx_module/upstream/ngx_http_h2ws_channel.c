@@ -106,9 +106,7 @@ ngx_http_h2ws_go_alone(ngx_http_h2ws_channel_t *ch)
 
     ngx_http_h2ws_unsend_request(ch);
 
-    pc.get = ngx_event_get_peer;
-    pc.connection = NULL;
-    rc = pool ? ngx_event_connect_peer(&pc) : NGX_ERROR;
+    rc = pool ? ngx_http_h2ws_connect_anew(&pc) : NGX_ERROR;
 
     if (rc == NGX_OK || rc == NGX_AGAIN) {
         pc.connection->pool = pool;

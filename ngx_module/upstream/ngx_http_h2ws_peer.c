@@ -34,6 +34,20 @@ ngx_http_h2ws_set_multiplex(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
     return NGX_CONF_OK;
 }
 
+ngx_int_t
+ngx_http_h2ws_connect_anew(ngx_peer_connection_t *pc)
+{
+    pc->get = ngx_event_get_peer;
+    pc->connection = NULL;
+
+#ifdef ANGIE_VERSION
+    /* Its "keepalive" would hand out a cached connection here. */
+    pc->connect = NULL;
+#endif
+
+    return ngx_event_connect_peer(pc);
+}
+
 /* It marks the cleanup that holds the record. Some balancers expect their own in `peer.data`. */
 static void
 ngx_http_h2ws_peer_mark(void *data)

@@ -173,10 +173,8 @@ ngx_http_h2ws_connect(ngx_http_h2ws_channel_t *ch, ngx_http_h2ws_trunk_t *trunk)
     ngx_connection_t *c;
     ngx_int_t rc;
 
-    pc.get = ngx_event_get_peer;
-    pc.connection = NULL;
     pc.log = &trunk->log;
-    rc = ngx_event_connect_peer(&pc);
+    rc = ngx_http_h2ws_connect_anew(&pc);
 
     if (rc != NGX_OK && rc != NGX_AGAIN) {
         return NULL;

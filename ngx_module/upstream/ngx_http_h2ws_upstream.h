@@ -38,6 +38,9 @@ typedef struct {
 char *ngx_http_h2ws_set_multiplex(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
 void ngx_http_h2ws_wrap_balancers(ngx_conf_t *cf);
 
+/* Connects a copy of a request's peer to the server that its balancer has chosen. */
+ngx_int_t ngx_http_h2ws_connect_anew(ngx_peer_connection_t *pc);
+
 /* ngx_http_h2ws_channel.c. The first returns as a balancer does; NGX_OK leaves it to nginx. */
 ngx_int_t ngx_http_h2ws_open_channel(ngx_http_request_t *r, ngx_uint_t streams);
 void ngx_http_h2ws_close_channel(ngx_http_h2ws_channel_t *ch);

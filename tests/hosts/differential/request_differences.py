@@ -38,6 +38,12 @@ def drop_same_host(case):
     return case
 
 
+def drop_repeated_te(case):
+    if len(listed := values(case.fields, "te")) > 1 and set(listed) == {"trailers"}:
+        return replace(case, fields=[*without(case.fields, "te"), ("te", "trailers")])
+    return case
+
+
 def is_mistake(case, _):
     names, lengths = authorities(case), values(case.fields, "content-length")
     return (any(name in CONNECTION_SPECIFIC or re.search(".[ :]", name) for name, _ in case.fields)
@@ -98,6 +104,9 @@ DIFFERENCES = [
     Difference("a Host that repeats :authority is served",
                "RFC 9113 8.3.1 allows it, and gateways send it. Older nginx answers 400.",
                then=drop_same_host, hosts=["nginx"]),
+    Difference("TE: trailers may be repeated",
+               "A list may be split over several fields. Newer nginx answers 400.",
+               then=drop_repeated_te, hosts=["nginx"]),
     Difference("trailers are ignored",
                "nginx does so on HTTP/1.1. On its own HTTP/2 they end the connection.",
                then=lambda case: replace(case, trailers=None), hosts=["nginx"]),
