@@ -106,7 +106,8 @@ class Nginx(Host):
         """The old workers still accept for a moment after the new ones have started."""
         def accepts(pid):
             with contextlib.suppress(OSError):
-                return Path(f"/proc/{pid}/cmdline").read_text().strip("\0 ").endswith("process")
+                title = Path(f"/proc/{pid}/cmdline").read_text()
+                return "process" in title and "shutting down" not in title
 
         old = super().reload()
         until(lambda: not any(map(accepts, old)), "the old workers to stop accepting")
