@@ -68,6 +68,16 @@ def with_request_line(case, view):
     return view | {"log": [dict.fromkeys(view["log"][0], ANY) | known]}
 
 
+def lacks_host(_, view):
+    return [(line["status"], line["request"] != "-", line["host"][-2:])
+            for line in view["log"]] == [("400", True, " -")]
+
+
+def with_host(case, view):
+    [line] = view["log"]
+    return view | {"log": [line | {"host": f"{line['host'][:-2]} {case.authority}"}]}
+
+
 def split_long_cookie(case):
     crumbs = values(case.fields, "cookie")
     if len(crumbs) == 1 and len(crumbs[0]) > 8192:
@@ -114,6 +124,9 @@ DIFFERENCES = [
                "nginx sends it on HTTP/1.1. Without it, a client waits before each upload.",
                when=asks_to_continue, hosts=["nginx"],
                then=lambda _, view: view | {"interim": [{":status": "100"}]}),
+    Difference("a refused request is logged with its Host",
+               "nginx does so on HTTP/1.1. Newer versions of its HTTP/2 make that field last.",
+               when=lacks_host, then=with_host, hosts=["nginx"]),
     Difference("a refused request is logged with its request line",
                "nginx does so on HTTP/1.1. Its own HTTP/2 logs a dash.",
                when=lambda _, view: [line["request"] for line in view["log"]] == ["-"],
