@@ -29,7 +29,7 @@ test-nginx-1.26: apache $(NGINX_126)/fetched ## run the nginx half of test-hosts
 		$(PYTEST) -n $(JOBS) -k 'nginx and not scripting' tests/hosts
 
 $(OLDER_HTTPD)/fetched:
-	auto/fetch-debian $(@D) bookworm apache2-bin apache2-dev
+	. /etc/os-release && auto/fetch-debian $(@D) $$VERSION_CODENAME apache2-bin apache2-dev
 	touch $@
 
 # The differential test names the differences from the current mod_http2, not from this one.

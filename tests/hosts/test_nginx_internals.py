@@ -316,9 +316,15 @@ def test_a_damaged_record_ends_its_socket_and_no_other(host, backend):
     assert len(host.wait_log(r"\[info\].* SSL_read\(\) failed .*bad record mac")) == 1
 
 
-def test_an_idle_socket_holds_no_buffers(host):
-    """Without h2ws it takes 47 KiB."""
-    assert host.websocket("http1").echo(bytes(20000))
-    before = host.memory()
-    assert all(host.websocket("http1").echo(bytes(20000)) for _ in range(30))
-    host.assert_memory_within(before, 30 * 36 << 10)
+def test_an_idle_socket_holds_no_buffers(make_host):
+    """What TLS itself keeps depends on OpenSSL's version, so the bound is from nginx alone."""
+    def open_30(host):
+        assert host.websocket("http1").echo(bytes(20000))
+        before = host.memory()
+        assert all(host.websocket("http1").echo(bytes(20000)) for _ in range(30))
+        return before
+
+    alone, host = make_host(native=True).start(), make_host().start()
+    before = open_30(alone)
+    grown = alone.memory() - before
+    host.assert_memory_within(open_30(host), grown - (30 * 11 << 10))

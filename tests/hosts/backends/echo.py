@@ -15,9 +15,14 @@ async def echo(socket):
     print(getattr(socket, "request", socket).path, socket.close_code, flush=True)
 
 
+def first(_, subprotocols):
+    """Without this, newer versions refuse a client that offers none."""
+    return subprotocols[0] if subprotocols else None
+
+
 async def main():
     async with websockets.serve(echo, "127.0.0.1", int(sys.argv[1]), max_size=None,
-                                subprotocols=["chat"]):
+                                subprotocols=["chat"], select_subprotocol=first):
         await asyncio.Future()
 
 

@@ -8,7 +8,7 @@ http2.createServer({ settings: { enableConnectProtocol: true } })
         if (headers[":path"].endsWith("/deaf"))
             return stream.on("error", () => {}).pause();
 
-        const socket = new WebSocket(null);
+        const socket = new WebSocket(null, undefined, { autoPong: true });
         socket._isServer = true;
         stream.setNoDelay = () => {};
         socket.setSocket(stream, Buffer.alloc(0), { maxPayload: 1 << 24 });

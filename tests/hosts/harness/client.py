@@ -37,6 +37,8 @@ def dial(port, tls=True, alpn=("h2",), name="localhost", address="127.0.0.1", id
         return sock
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    # Both hosts end a tunnel without close_notify at times. As in a browser, that is a plain end.
+    context.options |= ssl.OP_IGNORE_UNEXPECTED_EOF
     context.set_alpn_protocols(alpn)
     if identity:
         context.load_cert_chain(identity)

@@ -47,8 +47,8 @@ def origin(name, application, folder):
     port, config = Port(), folder / "config"
     config.write_text({"haproxy": HAPROXY, "nghttpx": NGHTTPX}.get(name, "").format(
         port=port.number, application=application))
-    command = {"haproxy": ["sh", "-c", f"exec haproxy -q -db -f {config}"],
-               "nghttpx": ["sh", "-c", f"exec nghttpx --conf {config}"],
+    command = {"haproxy": ["sh", "-c", f"exec /usr/sbin/haproxy -q -db -f {config}"],
+               "nghttpx": ["sh", "-c", f"exec /usr/sbin/nghttpx --conf {config}"],
                "node": ["node", BACKENDS / "echo_http2.js"],
                "hypercorn": [sys.executable, BACKENDS / "echo_asgi.py"]}[name]
     with Program(*command, port=port):
