@@ -32,6 +32,7 @@ register_hooks(apr_pool_t *p)
     h2a_request_hooks();
     h2a_input_hooks();
     h2a_output_hooks();
+    h2a_tls_hooks();
     h2a_proxy_hooks();
     h2a_http1_hooks();
     h2a_variables_hooks();

@@ -178,7 +178,7 @@ apr_status_t h2a_task_block_on(h2a_task *task, int fd);
 /* Once the body has been read to its end. */
 const h2ws_head *h2a_task_trailers(h2a_task *task);
 
-/* ---- request.c, fields.c, input.c, output.c, variables.c ---- */
+/* ---- request.c, fields.c, input.c, output.c, tls.c, variables.c ---- */
 
 void h2a_request_run(h2a_job *job);
 void h2a_request_hooks(void);
@@ -189,6 +189,7 @@ int h2a_refuse(request_rec *r, int status, const char *reason);
 extern ap_filter_rec_t *h2a_input_handle, *h2a_body_handle, *h2a_chunk_handle, *h2a_output_handle;
 void h2a_input_hooks(void);
 void h2a_output_hooks(void);
+void h2a_tls_hooks(void);
 void h2a_variables_hooks(void);
 
 /* The request that answers, after any internal redirects. */

@@ -5,17 +5,15 @@ import pytest
 
 from harness import ws
 from harness.backend import Backend, digest, pattern
-from harness.fixtures import configure
+from harness.fixtures import configure, only
 from harness.tls import key_update, one_segment
 from harness.util import settled
 
 
 @configure(nginx="proxy_request_buffering off;")
 @pytest.mark.parametrize("wants_answer", [False, True])
-def test_bytes_behind_key_updates_in_one_read_arrive(client, backend, wants_answer):
+def test_bytes_behind_key_updates_in_one_read_arrive(client, wants_answer):
     stream = client.request("/app/sum", "POST", body=pattern(30000), end=False)
-    # mod_ssl refuses a request whose access check meets a KeyUpdate, under mod_http2 too.
-    backend.visit("/app/sum")
     for offset in range(30000, 33000, 1000):
         with one_segment(client.sock):
             for _ in range(3):
@@ -81,3 +79,19 @@ def test_a_flood_of_key_updates_whose_answers_are_not_read_ends_its_connection(h
             key_update(client.sock, wants_answer=True)
     assert len(host.wait_log("flood of TLS messages")) == 1
     assert backend.visits[0].wait_gone()
+
+
+def test_requests_that_meet_key_updates_are_served(client):
+    for _ in range(9):
+        with one_segment(client.sock):
+            streams = [client.request("/empty.bin") for _ in range(100)]
+        for _ in range(100):
+            key_update(client.sock)
+        assert {stream.wait().status for stream in streams} == {200}
+
+
+@only("apache")
+@configure(apache="<Location /small.bin>\nSSLRequire false\n</Location>")
+def test_a_refusal_that_mod_ssl_means_is_made_once(host, client):
+    assert client.get("/small.bin").status == 403
+    assert len(host.wait_log("AH02229: .*SSL requirement expression not fulfilled")) == 1
