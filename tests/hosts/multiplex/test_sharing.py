@@ -15,7 +15,7 @@ def test_sockets_of_both_transports_share_one_connection(host, client, backend):
     assert client.websocket().echo()
     before = settled(host.descriptors)
     websockets = [client.websocket() for _ in range(40)]
-    assert host.descriptors() == before
+    assert settled(host.descriptors) == before
     websockets += [host.websocket("http1") for _ in range(3)]
     messages = [os.urandom(1 + 2000 * number) for number in range(len(websockets))]
     for websocket, message in zip(websockets, messages):
