@@ -1,6 +1,6 @@
 #include "ws_model.h"
 
-enum { SECOND = 1000, GRACE = 5 * SECOND };
+enum { SECOND = 1000, GRACE = 5 * SECOND, LONGEST_BACKLOG = 60 * SECOND };
 
 void
 model_start(ws_model *m, const bytes *up, const bytes *down, h2ws_rules rules, const machine *box)
@@ -44,6 +44,7 @@ model_follow(ws_model *m, ws_way *way, bool client_ended)
         model_interrupt(m);
     }
     way->state = ws_skip(sender);
+    m->client_ended |= client_ended;
     way->was_cut |= m->drained && way->state == WS_CUT;
     m->settled |= !m->strayed && m->down.sender.closed && (m->up.sender.closed || client_ended);
 
@@ -111,6 +112,10 @@ model_check_pace(ws_model *m, const bytes *got, size_t size)
     uint64_t rate = m->rules.rate, burst = m->rules.burst, now = m->box->now;
     ws_pace *pace = &m->pace;
 
+    /* What still waits a minute after a socket began to end passes at once. */
+    if (now >= pace->started_at + LONGEST_BACKLOG &&
+        (m->overtaken || m->left || m->client_ended || model_must_end(m)))
+        return;
     pace->level -= MIN(pace->level, (now - pace->level_at) * rate);
     pace->level_at = now;
     pace->receiver.from = &delivered;

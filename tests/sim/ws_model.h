@@ -36,8 +36,9 @@ typedef struct {
     bool piped;     /* and nothing had overtaken it */
     bool hasty;     /* the client has sent more than a burst, so a rate may have closed it */
     bool left;      /* the client has left on purpose */
-    bool draining;  /* the server has said that it stops, and the socket has a drain time */
-    bool drained;   /* the drain has reached it before any other ending */
+    bool client_ended;
+    bool draining;          /* the server has said that it stops, and the socket has a drain time */
+    bool drained;           /* the drain has reached it before any other ending */
     uint64_t listens_until; /* the client's bytes are owed before this time, though overtaken */
 } ws_model;
 
