@@ -91,7 +91,7 @@ void check_tls_alert(void);
 void open_websocket(session *s);
 void read_transport(session *s);
 void drive(session *s);
-int write_transport(void *session, const void *data, size_t size);
+int write_transport(void *user, const void *data, size_t size);
 
 /* gateway.c: on HTTP/1.1, these stand between the engine and the transport. */
 void open_gateway(session *s);

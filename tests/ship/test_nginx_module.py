@@ -10,7 +10,7 @@ from harness.nginx import Nginx
 from harness.util import ROOT
 
 SOURCE = "/usr/share/nginx/src"
-STALE = "--add-module=/gone/module --add-dynamic-module='/gone/another one' --with-openssl-opt='a b'"
+STALE = "--add-module=/gone/module --add-dynamic-module='/gone/a module' --with-openssl-opt='a b'"
 
 
 @pytest.fixture
