@@ -106,7 +106,8 @@ def test_an_empty_repetition_of_a_field_adds_nothing(make_host, backend, native)
 @configure(apache='CustomLog @dir@/agent.log "%>s %{User-Agent}i"')
 def test_a_request_that_fails_by_its_path_is_logged_with_its_fields(make_host, native):
     host = make_host(native=native).start()
-    host.connect().get("/small.bin#part", [("user-agent", "me")])
+    (client := host.connect()).get("/small.bin#part", [("user-agent", "me")])
+    client.close()  # mod_http2 may keep the line until its connection's next event.
     assert host.wait_log(".", "agent.log") == ["400 me"]
 
 

@@ -35,6 +35,10 @@ def test_a_newer_file_takes_over_and_sees_the_older_ones_sockets(make_host, tran
     assert [modules_of(pid) for pid in set(host.workers()) - old] == [{"h2ws-2.so"}]
     assert host.websocket(transport).echo() and older.echo()
     assert len({each["pid"] for each in board.listed(host, count=2)}) == 2
+    older.send_close()
+    older.wait().disconnect()
+    client.close()
+    host.wait_exit(old)
 
 
 @only("nginx")

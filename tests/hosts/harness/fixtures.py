@@ -1,5 +1,6 @@
 """The pytest side: which hosts a test runs on, and their start and end."""
 import functools
+import gc
 import itertools
 
 import pytest
@@ -45,6 +46,11 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "configure: options for the host")
     config.addinivalue_line("markers", "only: the one host that has the feature")
     raise_descriptor_limit()
+
+
+def pytest_collection_finish():
+    """On a busy machine, a walk over pytest's own objects would stop a client for seconds."""
+    gc.freeze()
 
 
 def pytest_generate_tests(metafunc):
