@@ -4,9 +4,8 @@ import shutil
 
 from harness import board
 from harness.fixtures import configure, only
-from harness.util import ROOT
+from harness.util import VERSION
 
-VERSION = re.findall(r'H2WS_VERSION "(.*)"', (ROOT / "engine/h2ws.h").read_text())[0]
 LOADED = rf"notice\].* h2ws {re.escape(VERSION)} is loaded$"
 
 

@@ -1,6 +1,4 @@
 """h2ws-cat --http1.1."""
-import base64
-import hashlib
 import re
 import ssl
 
@@ -25,9 +23,8 @@ def answering(text):
         request = b""
         while not request.endswith(b"\r\n\r\n"):
             request += sock.recv(1)
-        key, = re.findall(rb"\r\nSec-WebSocket-Key: (\S+)", request)
-        digest = hashlib.sha1(key + b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11").digest()
-        saying(text.replace(b"ACCEPT", base64.b64encode(digest)))(sock)
+        key, = re.findall(r"\r\nSec-WebSocket-Key: (\S+)", request.decode())
+        saying(text.replace(b"ACCEPT", ws.accept(key).encode()))(sock)
     return serve
 
 

@@ -8,11 +8,10 @@ import pytest
 
 from harness import h2, ws
 from harness.client import Client, dial
-from harness.util import ROOT, Port, certificate
+from harness.util import ROOT, VERSION, Port, certificate
 from programs import BUILD, cat, make, run, serving
 
 EXPORTS = Path(__file__).with_name("exports.txt").read_text().split()
-VERSION = re.findall(r'H2WS_VERSION "(.*)"', (ROOT / "engine/h2ws.h").read_text())[0]
 STRICT = ["-Wall", "-Wextra", "-Werror"]
 
 CPLUSPLUS = """

@@ -3,6 +3,7 @@ import atexit
 import contextlib
 import functools
 import os
+import re
 import resource
 import shutil
 import signal
@@ -14,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
+VERSION = re.findall(r'H2WS_VERSION "(.*)"', (ROOT / "engine/h2ws.h").read_text())[0]
 
 # Only a failing test waits this long.
 PATIENCE = 20
